@@ -7,7 +7,7 @@ import numpy as np
 from rl_envs.compiled import Array, Part
 
 
-class Component(Part):
+class Component(Part, trusted=True):
     """A part of an agent. `saved` names the fields that learning changes; the rest follow from the settings."""
 
     saved: ClassVar[tuple[str, ...]] = ()
@@ -33,9 +33,9 @@ class Spec:
 
     classes: ClassVar[dict[str, type]] = {}
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if cls.__module__.startswith("rl_agents."):
+    def __init_subclass__(cls, trusted: bool = False) -> None:
+        super().__init_subclass__(trusted=trusted)  # type: ignore[call-arg]
+        if trusted:
             Spec.classes[cls.__name__] = cls
 
     def arguments(self) -> dict[str, Any]:

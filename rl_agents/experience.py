@@ -31,7 +31,7 @@ class Transition(NamedTuple):
     env_index: int
 
 
-class Column(Component):
+class Column(Component, trusted=True):
     """Numbered places for one kind of value. This base class holds None in all of them."""
 
     def get(self, i: Any) -> Any:
@@ -44,7 +44,7 @@ class Column(Component):
         return True
 
 
-class Scalars(Column):
+class Scalars(Column, trusted=True):
     saved = ("data",)
     data: Array
     n_choices: int = 0
@@ -67,7 +67,7 @@ class Scalars(Column):
             raise ValueError(f"stored indices must be at least 0 and below {self.limit}")
 
 
-class Rows(Scalars):
+class Rows(Scalars, trusted=True):
     def put(self, i: int, value: Any) -> None:
         row = self.data[i]
         for j in range(len(row)):
@@ -106,7 +106,7 @@ class Forms(NamedTuple):
     action: Form
 
 
-class States(Component):
+class States(Component, trusted=True):
     xs: Any  # columns
     options: Any
 
@@ -121,7 +121,7 @@ class States(Component):
         self.options.put(i, state.options)
 
 
-class Episode(Component):
+class Episode(Component, trusted=True):
     """The latest steps of an episode, counted from the oldest that is still held."""
 
     saved = ("first", "count", "rewards")
@@ -177,7 +177,7 @@ class Episode(Component):
         require_below(np.array([self.first, self.count]), len(self.rewards), "an episode's length")
 
 
-class Transitions(Component):
+class Transitions(Component, trusted=True):
     """Numbered places for whole steps: a replay buffer, a rollout or a learned model."""
 
     saved = ("used", "rewards", "terminated", "truncated", "env_indices")

@@ -20,7 +20,7 @@ def _power(base: float, exponent: float) -> float:
     return math.pow(base, exponent)
 
 
-class Clock(Component):
+class Clock(Component, trusted=True):
     """Counts steps and episodes, and knows how much of the budget each one is."""
 
     saved = ("steps", "episodes", "step_share", "episode_share")
@@ -40,7 +40,7 @@ class Clock(Component):
         checks.number("the share of the budget", min(self.step_share, self.episode_share), 0.0)
 
 
-class Schedule(Spec, Component):
+class Schedule(Spec, Component, trusted=True):
     """Base of the schedules."""
 
     counts_visits: ClassVar[bool] = False
@@ -59,7 +59,7 @@ class Schedule(Spec, Component):
         raise NotImplementedError
 
 
-class Constant(Schedule):
+class Constant(Schedule, trusted=True):
     value: float
 
     def __init__(self, value: float) -> None:
@@ -75,7 +75,7 @@ class Constant(Schedule):
         self.value = value
 
 
-class Decay(Schedule):
+class Decay(Schedule, trusted=True):
     start: float
     end: float
 
@@ -86,7 +86,7 @@ class Decay(Schedule):
         self.start = self.end = value
 
 
-class LinearSchedule(Decay):
+class LinearSchedule(Decay, trusted=True):
     """From `start` to `end` in a straight line over the first `end_fraction` of the budget, and then `end`."""
 
     end_fraction: float
@@ -102,7 +102,7 @@ class LinearSchedule(Decay):
         return self.start + progress * ((self.end - self.start) / self.end_fraction)
 
 
-class EpisodeSchedule(Decay):
+class EpisodeSchedule(Decay, trusted=True):
     """`start`, multiplied by `decay` after each episode, and never less than `end`."""
 
     decay: float
@@ -120,7 +120,7 @@ class EpisodeSchedule(Decay):
         return max(self.end, self.start * self.value)
 
 
-class VisitSchedule(Decay):
+class VisitSchedule(Decay, trusted=True):
     """`start * (delay / (delay + n - 1)) ** power` on the n-th visit, and never less than `end`. For tables only.
 
     A learning rate counts visits to the entry that it updates, and ε counts updates of any action in the state.
@@ -140,7 +140,7 @@ class VisitSchedule(Decay):
         return value if value > self.end else self.end
 
 
-class SampledSchedule(Schedule):
+class SampledSchedule(Schedule, trusted=True):
     """Straight lines through `values`, spaced evenly over the budget. A function of progress becomes one of these."""
 
     values: Array

@@ -12,7 +12,7 @@ from rl_envs.mdp import FiniteMDP
 NARROW = 4  # up to this many outcomes, counting thresholds beats searching them
 
 
-class Dynamics(Part):
+class Dynamics(Part, trusted=True):
     """An env's state and rules. All randomness comes from `random.random()`."""
 
     def reset(self, random: Uniform) -> None:
@@ -41,7 +41,7 @@ def first_above(thresholds: Array, first: int, count: int, draw: float) -> int:
     return first
 
 
-class TableDynamics(Dynamics):
+class TableDynamics(Dynamics, trusted=True):
     """Samples a `FiniteMDP`. With `always_draws` it uses up a number even where only one thing can happen."""
 
     state: int = 0

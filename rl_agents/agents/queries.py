@@ -16,7 +16,7 @@ from rl_envs.compiled.random import Random
 NUMBERS_PER_BATCH = 16_384
 
 
-class Questions(Part):
+class Questions(Part, trusted=True):
     """Answers for a batch of observations. Each method returns whether all of them were finite."""
 
     rule: Rule

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rl_envs.compiled import Array, Part, compiled, vectorized
-from rl_envs.compiled.lanes import fma
+from rl_envs.compiled.simd import fma
 
 F32 = np.float32
 
@@ -26,7 +26,7 @@ def tanh(x: np.float32) -> np.float32:
     return x * top / _cubic(s, 1.19825839466702e-06, 1.18534705686654e-04, 2.26843463243900e-03, 4.89352518554385e-03)
 
 
-class Activation(Part):
+class Activation(Part, trusted=True):
     def output(self, x: np.float32) -> np.float32:
         raise NotImplementedError
 
@@ -44,7 +44,7 @@ class Activation(Part):
             deltas[k] *= self.slope(units[k])
 
 
-class Tanh(Activation):
+class Tanh(Activation, trusted=True):
     def output(self, x: np.float32) -> np.float32:
         return tanh(x)
 
@@ -52,7 +52,7 @@ class Tanh(Activation):
         return F32(1) - y * y
 
 
-class Sigmoid(Activation):
+class Sigmoid(Activation, trusted=True):
     def output(self, x: np.float32) -> np.float32:
         return F32(0.5) + F32(0.5) * tanh(F32(0.5) * x)
 
@@ -60,7 +60,7 @@ class Sigmoid(Activation):
         return y * (F32(1) - y)
 
 
-class ReLU(Activation):
+class ReLU(Activation, trusted=True):
     def output(self, x: np.float32) -> np.float32:
         return F32(0) if x < F32(0) else x
 
@@ -68,7 +68,7 @@ class ReLU(Activation):
         return F32(1) if y > F32(0) else F32(0)
 
 
-class LeakyReLU(Activation):
+class LeakyReLU(Activation, trusted=True):
     def output(self, x: np.float32) -> np.float32:
         return F32(0.01) * x if x < F32(0) else x
 
@@ -76,7 +76,7 @@ class LeakyReLU(Activation):
         return F32(1) if y > F32(0) else F32(0.01)
 
 
-class ELU(Activation):
+class ELU(Activation, trusted=True):
     def output(self, x: np.float32) -> np.float32:
         return F32(math.exp(x)) - F32(1) if x < F32(0) else x
 

@@ -14,7 +14,7 @@ from rl_envs.compiled.primitives import checked_action
 BATCH = 128
 
 
-class Approximator(Component):
+class Approximator(Component, trusted=True):
     """A function from a state to `n_outputs` numbers: action values, preferences, or one state value.
 
     `weights` may end with a few that the function does not use, such as a Gaussian policy's log σ.

@@ -21,7 +21,7 @@ MAX_TILES = 2**22
 SCRAMBLE = 1_000_003
 
 
-class Features(Part):
+class Features(Part, trusted=True):
     """The base class passes on what it is given. `form` describes the result, and `size` counts the features."""
 
     def __init__(self, form: Form) -> None:
@@ -35,7 +35,7 @@ class Features(Part):
         return float(self.form.length or 1)
 
 
-class Basis(Spec, Features):
+class Basis(Spec, Features, trusted=True):
     """Features of a vector of numbers."""
 
     origin: Array
@@ -81,7 +81,7 @@ def _counts(name: str, values: ArrayLike, dimensions: int) -> list[int]:
     return [checks.whole(name, count, 1, 10**9) for count in _per_dimension(name, values, dimensions).tolist()]
 
 
-class StateAggregation(Basis):
+class StateAggregation(Basis, trusted=True):
     """One active feature: the cell of a grid with `bins` equal parts in each dimension. Sutton & Barto, ex. 9.1."""
 
     counts: Array
@@ -103,7 +103,7 @@ class StateAggregation(Basis):
         return cell
 
 
-class TileCoding(Basis):
+class TileCoding(Basis, trusted=True):
     """`tilings` grids with `tiles` across each dimension, each shifted by a different fraction of a tile.
 
     Tiling k is shifted by k × (1, 3, 5, ...) / `tilings` tiles. Past about four million tiles, they are hashed.
@@ -143,7 +143,7 @@ class TileCoding(Basis):
         return self.out
 
 
-class ProductBasis(Basis):
+class ProductBasis(Basis, trusted=True):
     """A feature for each way of choosing one of `count` factors in every dimension, the last varying fastest.
 
     The feature is the real part of their product, so no feature needs a cosine or an exponential of its own.
@@ -178,7 +178,7 @@ class ProductBasis(Basis):
         return real
 
 
-class FourierBasis(ProductBasis):
+class FourierBasis(ProductBasis, trusted=True):
     """cos(π c · s) for every vector c of whole numbers from 0 to `order`. Sutton & Barto, eq. 9.18."""
 
     def __init__(self, order: int = 3, low: ArrayLike | None = None, high: ArrayLike | None = None) -> None:
@@ -190,7 +190,7 @@ class FourierBasis(ProductBasis):
         return math.cos(math.pi * c * x), math.sin(math.pi * c * x)
 
 
-class PolynomialBasis(ProductBasis):
+class PolynomialBasis(ProductBasis, trusted=True):
     """Every product of powers of the dimensions, each from 0 to `order`. Sutton & Barto, eq. 9.17."""
 
     def __init__(self, order: int = 2, low: ArrayLike | None = None, high: ArrayLike | None = None) -> None:
@@ -202,7 +202,7 @@ class PolynomialBasis(ProductBasis):
         return x**c, 0.0
 
 
-class RadialBasis(ProductBasis):
+class RadialBasis(ProductBasis, trusted=True):
     """Gaussian bumps on a grid of `centers` in each dimension, with σ = `width` × their spacing. Section 9.5.5."""
 
     width: float

@@ -13,7 +13,7 @@ from rl_envs.compiled import Array, vectorized
 from rl_envs.compiled.primitives import window
 
 
-class Linear(Approximator):
+class Linear(Approximator, trusted=True):
     """Value updates go straight to the weights: w += α δ x."""
 
     def __init__(self, shape: tuple[int, ...], n_outputs: int, n_spare: int) -> None:
@@ -48,7 +48,7 @@ class Linear(Approximator):
         return {"weights": self.weights[: self.n_used].reshape(self.shape)}
 
 
-class BinaryLinear(Linear):
+class BinaryLinear(Linear, trusted=True):
     """`state.x` lists the features that are 1. Each feature has a weight for each output."""
 
     def __init__(self, n_features: int, n_outputs: int, n_spare: int = 0) -> None:
@@ -68,7 +68,7 @@ class BinaryLinear(Linear):
         return SparseVector(len(self.weights), np.float64)
 
 
-class Table(BinaryLinear):
+class Table(BinaryLinear, trusted=True):
     """`state.x` is a row of the table. Visits are counted, for step sizes such as 1/n."""
 
     saved = ("weights", "visits")
@@ -114,7 +114,7 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
-class DenseLinear(Linear):
+class DenseLinear(Linear, trusted=True):
     """`state.x` is a vector of features. Each output has its own weights."""
 
     n_features: int
@@ -138,7 +138,7 @@ class DenseLinear(Linear):
             into.add(first + j, scale * features[j])
 
 
-class SharedLinear(DenseLinear):
+class SharedLinear(DenseLinear, trusted=True):
     """`state.x` holds a vector of features for each action in turn. All the actions share one set of weights."""
 
     def __init__(self, n_features: int, n_outputs: int, n_spare: int = 0) -> None:

@@ -8,8 +8,8 @@ they need no library at run time, and their result does not depend on the number
 from typing import Any, NamedTuple
 
 from rl_envs.compiled import Array, compiled, separate
-from rl_envs.compiled.lanes import LANES, load, multiply_add, store, store_totals
 from rl_envs.compiled.primitives import window
+from rl_envs.compiled.simd import LANES, load, multiply_add, store, store_totals
 
 Four = tuple[Array, Array, Array, Array]
 Tile = tuple[Four, Four, Four, Four]

@@ -19,7 +19,7 @@ SINGLE = BATCH  # the row of `units` that `values` uses, so that it leaves a bat
 ROWS = BATCH + 16  # keeps each layer's units on a cache line's edge
 
 
-class MLP(Approximator):
+class MLP(Approximator, trusted=True):
     """`state.x` is a vector. Each layer's weights are a matrix [inputs, outputs] and then the biases.
 
     The head, which follows the last hidden layer, has too few outputs to fill a register, so it is [outputs, inputs].
@@ -159,7 +159,7 @@ class MLP(Approximator):
         self.backpropagate(0, len(rows), self.optimizer.gradient.values)
 
 
-class OneHotMLP(MLP):
+class OneHotMLP(MLP, trusted=True):
     """`state.x` is an index that stands for a one-hot vector, so the first layer is a look-up."""
 
     def __init__(self, sizes: Sequence[int], activation: Activation, n_spare: int = 0) -> None:

@@ -20,7 +20,7 @@ def clipping_scale(squared_norm: float, max_norm: float) -> float:
     return scale if scale < 1.0 else 1.0
 
 
-class SGD(Component):
+class SGD(Component, trusted=True):
     """w += α g. Rules add to `gradient` and then call `step`, which also clears it."""
 
     saved: ClassVar[tuple[str, ...]] = ("steps", "pending")
@@ -50,7 +50,7 @@ class SGD(Component):
         require_below(np.array([self.steps, self.pending]), 2**61, "an optimiser's counts")
 
 
-class RMSprop(SGD):
+class RMSprop(SGD, trusted=True):
     """Divides each step by the root of a running mean of squared gradients, as torch.optim.RMSprop does."""
 
     saved = ("squares",)
@@ -72,7 +72,7 @@ class RMSprop(SGD):
             self.weights[i] += size * g / (math.sqrt(square) + eps)
 
 
-class Adam(SGD):
+class Adam(SGD, trusted=True):
     """Kingma and Ba (2015), as torch.optim.Adam computes it."""
 
     saved = ("means", "squares")

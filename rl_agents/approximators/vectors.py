@@ -17,7 +17,7 @@ def aligned_zeros(size: int, dtype: type) -> Array:
     return raw[-raw.ctypes.data % ALIGNMENT // raw.itemsize :][:size]
 
 
-class Vector(Component):
+class Vector(Component, trusted=True):
     """A dense vector. Callers walk the `count` entries held: `values[k]` belongs to weight `index(k)`."""
 
     saved: ClassVar[tuple[str, ...]] = ("values",)
@@ -71,7 +71,7 @@ class Vector(Component):
         return self.values.copy()
 
 
-class SparseVector(Vector):
+class SparseVector(Vector, trusted=True):
     """Holds only the entries that were touched, so that its cost follows their number and not the table's size."""
 
     saved = ("count", "values", "indices")

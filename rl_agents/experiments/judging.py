@@ -12,9 +12,9 @@ import numpy as np
 from rl_agents.agents.base import Agent
 from rl_agents.agents.queries import Oracle
 from rl_agents.planning import ExactScorer, Model, NoModelError, Score, model_of, solve
-from rl_agents.viewer.spare import spare_env
 from rl_envs.base import ClassicEnv
 from rl_envs.compiled.random import Random
+from rl_envs.copying import copy_env
 from rl_envs.finite import FiniteEnv
 from rl_envs.wrappers import time_limit
 
@@ -58,7 +58,7 @@ class Judge:
         """Each episode's return, and whether it was cut short. A `model` of None acts at random."""
         with contextlib.ExitStack() as cleanup:
             try:
-                spare = spare_env(env)
+                spare = copy_env(env)
             except ValueError:
                 if self._fresh is None:
                     raise
@@ -97,7 +97,7 @@ def _models(env: gym.Env[Any, Any]) -> dict[int, Any]:
     """The env's models, by the step after which each is in force."""
     if not (isinstance(env.unwrapped, FiniteEnv) and env.unwrapped.changes):
         return {0: model_of(env)}
-    models, spare = {}, spare_env(env)
+    models, spare = {}, copy_env(env)
     for step in env.unwrapped.tables:
         spare.get_wrapper_attr("set_total_steps")(step)
         models[step] = model_of(spare)

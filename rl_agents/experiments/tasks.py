@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.viewer.spare import spare_env
+from rl_envs.copying import copy_env
 from rl_envs.wrappers import only_watches, wrappers_of
 
 FORGET_ON_SEEDING = ("rl_envs.", "gymnasium.envs.toy_text.")
@@ -42,7 +42,7 @@ def task_of(env: Any) -> Task:
     if callable(env):
         seed = inspect.signature(env).parameters.get("seed")
         return Task(env, varies=seed is not None and seed.default is seed.empty)
-    return Task(functools.partial(spare_env, spare_env(_single(env))))
+    return Task(functools.partial(copy_env, copy_env(_single(env))))
 
 
 def tasks_of(envs: Any) -> dict[str, Task]:

@@ -13,25 +13,25 @@ MOST_STEPS_PER_LOOK = 8192
 SECONDS_PER_LOOK = 0.002
 
 
-class Same(Column):
+class Same(Column, trusted=True):
     """Like the look-ups below, a column that is indexed by what the dynamics observe. This one gives that back."""
 
     def get(self, i: Any) -> Any:
         return i
 
 
-class Fixed(Rows):
+class Fixed(Rows, trusted=True):
     def get(self, i: Any) -> Array:
         return self.data[0]
 
 
-class Converted(Rows):
+class Converted(Rows, trusted=True):
     def get(self, i: Any) -> Array:
         self.put(0, i)
         return self.data[0]
 
 
-class Clipped(Rows):
+class Clipped(Rows, trusted=True):
     """Rows 1 and 2 are the bounds."""
 
     def get(self, i: Any) -> Array:
@@ -40,7 +40,7 @@ class Clipped(Rows):
         return self.data[0]
 
 
-class Simulator(Part):
+class Simulator(Part, trusted=True):
     """Stands in for one env and its time limit."""
 
     lane: Lane
@@ -71,7 +71,7 @@ class Simulator(Part):
         return terminated or truncated
 
 
-class FusedLoop(Loop):
+class FusedLoop(Loop, trusted=True):
     simulators: list[Simulator]
     steps_per_look: int = 8  # at the clock; it adapts to what a step costs
 
@@ -108,7 +108,7 @@ class FusedLoop(Loop):
         return ended
 
 
-class SingleFusedLoop(FusedLoop):
+class SingleFusedLoop(FusedLoop, trusted=True):
     """With one env, its state can stay in registers."""
 
     only: Simulator

@@ -16,7 +16,7 @@ SLICE = 0.05  # compiled code returns to Python after this many seconds, so that
 LOG_SIZE = 32_768
 
 
-class EpisodeLog(Part):
+class EpisodeLog(Part, trusted=True):
     """Episodes that have ended since Python last looked."""
 
     count: int = 0
@@ -32,7 +32,7 @@ class EpisodeLog(Part):
         self.env_indices = np.empty(LOG_SIZE + n_envs, np.uint16)
 
 
-class Lane(Component):
+class Lane(Component, trusted=True):
     """One env's side of an agent: its present state, and the episode so far."""
 
     saved = ("episode_return", "length")
@@ -80,7 +80,7 @@ class Lane(Component):
         require_below(self.length, 2**61, "an episode's length")
 
 
-class Loop(Part):
+class Loop(Part, trusted=True):
     """The limits that a loop runs to, and its pauses for batch updates."""
 
     rule: Rule

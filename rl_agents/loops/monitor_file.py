@@ -13,7 +13,7 @@ MAX_ROW_BYTES = 64
 ZERO, MINUS, POINT, COMMA, RETURN, NEWLINE = b"0-.,\r\n"
 
 
-class Rows(Part):
+class Rows(Part, trusted=True):
     """Writes "return,length,time" lines into `text` from its end backwards, since digits come last first."""
 
     returns: Array  # in millionths, like `times`

@@ -18,7 +18,7 @@ LEARN, STUDY, CHOOSE = 1, 2, 4  # what to do about it
 GO_ON, PAUSED, BAD_REWARD, BAD_OBSERVATION = range(4)
 
 
-class Mailbox(Part):
+class Mailbox(Part, trusted=True):
     """What Python and the compiled rule hand each other, with a place for each env."""
 
     events: Array
@@ -30,7 +30,7 @@ class Mailbox(Part):
     awaits_reset: Array
 
 
-class StepwiseLoop(Loop):
+class StepwiseLoop(Loop, trusted=True):
     lanes: list[Lane]
     mailbox: Mailbox
 

@@ -13,7 +13,7 @@ UNROLL_WIDTH = 4
 UNROLL_STATES = 10_000  # below this, compiling for one more shape of table costs more than it saves
 
 
-class Backup(Table):
+class Backup(Table, trusted=True):
     """One-step lookahead from the state values `v`."""
 
     pairs: Pairs
@@ -47,7 +47,7 @@ class Backup(Table):
             self.best[state] = best
 
 
-class InPlace(Table):
+class InPlace(Table, trusted=True):
     """Value iteration in one array, so that each backup sees the ones before it."""
 
     pairs: Pairs

@@ -21,7 +21,7 @@ def reachable(mdp: Any, allowed: Array | None = None) -> Array:
     return search.depth >= 0
 
 
-class Search(Table):
+class Search(Table, trusted=True):
     """Breadth-first search from the start states. `depth` is -1 in the states not yet found."""
 
     allowed: Array
@@ -68,7 +68,7 @@ class Routes(NamedTuple):
         return self.depth >= 0
 
 
-class Graph(Search):
+class Graph(Search, trusted=True):
     """Searches against the direction of time. `arrivals[first[s]:first[s + 1]]` are the pairs that can lead to `s`."""
 
     first: Array

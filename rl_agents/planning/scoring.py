@@ -91,7 +91,7 @@ class ExactScorer:
         return Problem(self.model, self.gamma)
 
 
-class Flow(Table):
+class Flow(Table, trusted=True):
     """The chance of being in each state. Row `now` of `active` lists the `count` states whose `mass` is not zero."""
 
     gamma: float

@@ -8,7 +8,7 @@ from rl_envs.mdp import FiniteMDP
 ROUNDING = float(np.finfo(float).eps)
 
 
-class Table(Part):
+class Table(Part, trusted=True):
     """The arrays of an MDP. A pair is `state * n_actions + action`."""
 
     n_states: int
@@ -33,7 +33,7 @@ class Table(Part):
         return Kernel(self, method).call(*numbers)
 
 
-class Pairs(Table):
+class Pairs(Table, trusted=True):
     """For each state and action: its expected `reward`, the chance that it `ends` the episode, whether it is legal."""
 
     reward: Array

@@ -17,7 +17,7 @@ from rl_envs.compiled.random import Uniform
 from rl_envs.settings import numbers, task_generator
 
 
-class ScoredArms(Arms):
+class ScoredArms(Arms, trusted=True):
     """Pays as `arms` do, with the means of the run's task, and adds each pull to the totals for its step."""
 
     arms: Arms

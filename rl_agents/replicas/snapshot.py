@@ -12,7 +12,7 @@ from rl_envs.compiled.random import PCG64
 from rl_envs.dynamics import Dynamics
 
 
-class Block(Part):
+class Block(Part, trusted=True):
     """Some memory, and a copy of what it held."""
 
     live: Array
@@ -50,7 +50,7 @@ def agent_memory(agent: Agent, roots: Iterable[Part], seen: set[int]) -> list[An
     return [*saved, *(part._q for root in roots for part in _parts(root, seen))]
 
 
-class Snapshot(Part):
+class Snapshot(Part, trusted=True):
     """The memory of a simulator's agent, and every number and writable array of its env.
 
     :param streams: each run's row of `env_streams`.

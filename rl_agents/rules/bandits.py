@@ -20,7 +20,7 @@ from rl_envs.compiled.random import Random, normal_quantile
 DRAWS_FOR_PROBABILITIES = 4096
 
 
-class ScoringRule(ValueRule):
+class ScoringRule(ValueRule, trusted=True):
     """Pulls the arm with the highest score, and moves that arm's estimate toward the reward. Eq. 2.3."""
 
     scratch: Array
@@ -47,7 +47,7 @@ class ScoringRule(ValueRule):
         self.q.nudge(step.state, step.action, step.reward - self.q.value(step.state, step.action))
 
 
-class UCBRule(ScoringRule):
+class UCBRule(ScoringRule, trusted=True):
     saved = ("times",)
     q: Table
     c: float
@@ -91,7 +91,7 @@ def beta_variate(a: float, b: float, random: Random) -> float:
     return x / (x + gamma_variate(b, random))
 
 
-class ThompsonRule(ScoringRule):
+class ThompsonRule(ScoringRule, trusted=True):
     """Scores each arm by one draw from the posterior of its mean. Thompson (1933)."""
 
     q: Table
@@ -120,7 +120,7 @@ class ThompsonRule(ScoringRule):
             out[self.sample(state, self.estimator)] += 1 / DRAWS_FOR_PROBABILITIES
 
 
-class LinUCBRule(ScoringRule):
+class LinUCBRule(ScoringRule, trusted=True):
     """Ridge regression for each arm, with a bonus for its uncertainty. Li, Chu, Langford and Schapire (2010)."""
 
     saved = ("inverses",)
@@ -148,7 +148,7 @@ class LinUCBRule(ScoringRule):
                 self.inverses[step.action, i, j] -= shrink * self.gain[i] * self.gain[j]
 
 
-class GradientBanditRule(PolicyRule):
+class GradientBanditRule(PolicyRule, trusted=True):
     baseline: bool
 
     def update(self, step: Transition) -> None:

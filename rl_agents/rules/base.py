@@ -13,7 +13,7 @@ from rl_envs.compiled import Array
 from rl_envs.compiled.random import Random
 
 
-class Rule(Component):
+class Rule(Component, trusted=True):
     """Acts and learns. It knows neither the env nor the kind of approximator."""
 
     per_env: ClassVar[tuple[str, ...]] = ()
@@ -85,7 +85,7 @@ class Rule(Component):
         return twin
 
 
-class ValueRule(Rule):
+class ValueRule(Rule, trusted=True):
     """Acts ε-greedily on the action values `q`. A subclass needs only `update`."""
 
     q: Approximator
@@ -121,7 +121,7 @@ class ValueRule(Rule):
             out[action] = for_all + for_best * (values[action] == best) if allows(state.options, action) else 0.0
 
 
-class CommittingRule(ValueRule):
+class CommittingRule(ValueRule, trusted=True):
     """A rule whose update needs the next action: it chooses that action first, and then takes it."""
 
     saved = ("next_action",)

@@ -12,7 +12,7 @@ from rl_envs.compiled import Array, separate
 from rl_envs.compiled.primitives import window
 
 
-class ReplayBuffer(Component):
+class ReplayBuffer(Component, trusted=True):
     """The latest steps. Each knows the one that followed it in its episode, for n-step returns."""
 
     saved = ("position", "following")
@@ -44,7 +44,7 @@ class ReplayBuffer(Component):
         require_below(self.following, len(self.following) + 1, "the replay buffer's links")
 
 
-class DQNRule(ValueRule):
+class DQNRule(ValueRule, trusted=True):
     """Mnih and others (2015), with SB3's timing of updates."""
 
     saved = ("n_updates", "since_copy", "collected", "episodes_collected", "batches_due", "latest")

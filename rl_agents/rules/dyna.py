@@ -10,7 +10,7 @@ from rl_agents.rules.q_learning import q_learning_update
 from rl_envs.compiled import Array
 
 
-class DynaQRule(ValueRule):
+class DynaQRule(ValueRule, trusted=True):
     """Q-learning on real steps, and on steps replayed from a model. Sutton & Barto, sections 8.2 and 8.3."""
 
     saved = ("time", "tried_at", "n_visited", "visited", "n_tried", "tried")

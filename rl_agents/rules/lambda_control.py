@@ -5,7 +5,7 @@ from rl_agents.rules.base import CommittingRule
 from rl_agents.rules.traces import Traces
 
 
-class SarsaLambdaRule(CommittingRule):
+class SarsaLambdaRule(CommittingRule, trusted=True):
     per_env = ("next_action", "traces")
     lam: float
     traces: Traces
@@ -25,7 +25,7 @@ class SarsaLambdaRule(CommittingRule):
         self.traces.clear()
 
 
-class QLambdaRule(SarsaLambdaRule):
+class QLambdaRule(SarsaLambdaRule, trusted=True):
     def update(self, step: Transition) -> None:
         """Share Q-learning's error, back to the last exploratory action. Sutton & Barto, section 12.10."""
         chosen_next = self.next_value(step)

@@ -9,7 +9,7 @@ from rl_agents.rules.base import ValueRule
 from rl_envs.compiled import Part, separate
 
 
-class VisitFilter(Part):
+class VisitFilter(Part, trusted=True):
     """Decides which of an episode's visits count: all, or only the first to each entry of a table."""
 
     first_only: Final[bool]
@@ -23,7 +23,7 @@ class VisitFilter(Part):
         return self.seen.count > before
 
 
-class MonteCarloRule(ValueRule):
+class MonteCarloRule(ValueRule, trusted=True):
     per_env = ("episode",)
     episode: Episode
     visits: VisitFilter

@@ -16,7 +16,7 @@ from rl_envs.compiled.random import Random, normal_quantile
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-class Policy(Component):
+class Policy(Component, trusted=True):
     """`prepare` turns the actor's outputs into a distribution, and the methods after it describe that one."""
 
     actor: Approximator
@@ -64,7 +64,7 @@ def softmax(preferences: Array, legal: Any, probabilities: Array, shifted: Array
     return total
 
 
-class Softmax(Policy):
+class Softmax(Policy, trusted=True):
     """π(a) ∝ exp(preference of a). Sutton & Barto, eq. 13.2. The outputs may be split among several choices."""
 
     probabilities: Array
@@ -128,7 +128,7 @@ class Softmax(Policy):
                 out[b] = weight * score + entropy_weight * probabilities[b] * (mean - shifted[b])
 
 
-class MultiSoftmax(Softmax):
+class MultiSoftmax(Softmax, trusted=True):
     """An independent softmax for each component of a MultiDiscrete action."""
 
     starts: Array
@@ -158,7 +158,7 @@ class MultiSoftmax(Softmax):
         return self.action
 
 
-class Gaussian(Policy):
+class Gaussian(Policy, trusted=True):
     """The outputs are the means, and the actor's last weights are log σ. Sutton & Barto, section 13.7."""
 
     means: Array

@@ -11,7 +11,7 @@ from rl_envs.compiled import Array, separate
 from rl_envs.compiled.random import Random
 
 
-class PolicyRule(Rule):
+class PolicyRule(Rule, trusted=True):
     """Acts by a stochastic `policy`, and keeps a `critic` of state values."""
 
     actor: Approximator
@@ -38,7 +38,7 @@ class PolicyRule(Rule):
             out[action] = policy.probabilities[action]
 
 
-class DiscountingRule(PolicyRule):
+class DiscountingRule(PolicyRule, trusted=True):
     """With `discount_updates`, the update for step t is weighted by γᵗ, as the gradient of v(start) asks."""
 
     saved = ("discount",)
@@ -52,7 +52,7 @@ class DiscountingRule(PolicyRule):
         return discount
 
 
-class ReinforceRule(DiscountingRule):
+class ReinforceRule(DiscountingRule, trusted=True):
     per_env = ("episode", "discount")
     episode: Episode
     baseline: bool
@@ -89,7 +89,7 @@ class ReinforceRule(DiscountingRule):
         self.discount = 1.0
 
 
-class ActorCriticRule(DiscountingRule):
+class ActorCriticRule(DiscountingRule, trusted=True):
     per_env: ClassVar[tuple[str, ...]] = ("discount",)
 
     def update(self, step: Transition) -> None:
@@ -106,7 +106,7 @@ class ActorCriticRule(DiscountingRule):
         self.discount = 1.0
 
 
-class ActorCriticLambdaRule(ActorCriticRule):
+class ActorCriticLambdaRule(ActorCriticRule, trusted=True):
     per_env = ("discount", "actor_traces", "traces")
     lam: float
     actor_traces: Traces

@@ -15,7 +15,7 @@ from rl_envs.compiled import Array, Part, separate
 from rl_envs.compiled.primitives import window
 
 
-class Rollout(Component):
+class Rollout(Component, trusted=True):
     """Steps in the order they came, what was made of them, and how far training on them has got."""
 
     saved = ("epoch", "position", "order", "values", "advantages", "log_probabilities")
@@ -50,7 +50,7 @@ class Rollout(Component):
         require_below(self.steps.env_indices, len(self.later_values), "the rollout's envs")
 
 
-class Losses(Part):
+class Losses(Part, trusted=True):
     """Sums over the latest rollout's samples, for the log."""
 
     samples: int = 0
@@ -66,7 +66,7 @@ class Losses(Part):
         self.policy = self.value = self.entropy = self.clipped = 0.0
 
 
-class A2CRule(PolicyRule):
+class A2CRule(PolicyRule, trusted=True):
     """One gradient step on each rollout. Mnih and others (2016), in the synchronous form that SB3 has."""
 
     saved: ClassVar[tuple[str, ...]] = ("n_updates",)
@@ -194,7 +194,7 @@ class A2CRule(PolicyRule):
         critic.step_scaled(scale)
 
 
-class PPORule(A2CRule):
+class PPORule(A2CRule, trusted=True):
     """Several epochs of minibatches, with the policy's change clipped. Schulman and others (2017)."""
 
     batch_size: int

@@ -16,7 +16,7 @@ from rl_envs.compiled.primitives import window
 from rl_envs.compiled.random import Random
 
 
-class Yardstick(Component):
+class Yardstick(Component, trusted=True):
     """The true values of the reachable states, if they are known."""
 
     saved = ("measured_at",)
@@ -38,7 +38,7 @@ class Yardstick(Component):
         return math.sqrt(total / len(self.true_values))
 
 
-class PredictionRule(Rule):
+class PredictionRule(Rule, trusted=True):
     """Follows the behaviour policy b, and learns `v` for the target policy π."""
 
     v: Approximator
@@ -76,7 +76,7 @@ class PredictionRule(Rule):
         return self.yardstick.rms_error(self.v)
 
 
-class EpisodicPredictionRule(PredictionRule):
+class EpisodicPredictionRule(PredictionRule, trusted=True):
     per_env = ("episode",)
     episode: Episode
 
@@ -84,7 +84,7 @@ class EpisodicPredictionRule(PredictionRule):
         self.episode.clear()
 
 
-class MonteCarloPredictionRule(EpisodicPredictionRule):
+class MonteCarloPredictionRule(EpisodicPredictionRule, trusted=True):
     saved = ("total_ratios",)
     visits: VisitFilter
     weighted: Final[bool]
@@ -122,7 +122,7 @@ class MonteCarloPredictionRule(EpisodicPredictionRule):
         return ratio * totals[1] / totals[0]
 
 
-class FrozenWeights(Component):
+class FrozenWeights(Component, trusted=True):
     """The function that TD targets are read from: the one being learned, or a copy refreshed every `interval` steps."""
 
     saved = ("age",)
@@ -141,7 +141,7 @@ class FrozenWeights(Component):
             self.age -= 1
 
 
-class TDRule(PredictionRule):
+class TDRule(PredictionRule, trusted=True):
     targets: FrozenWeights
 
     def update(self, step: Transition) -> None:
@@ -151,7 +151,7 @@ class TDRule(PredictionRule):
         self.v.nudge(step.state, 0, self.ratio(step.state, step.action) * error)
 
 
-class NStepTDRule(EpisodicPredictionRule):
+class NStepTDRule(EpisodicPredictionRule, trusted=True):
     targets: FrozenWeights
 
     def update(self, step: Transition) -> None:
@@ -168,7 +168,7 @@ class NStepTDRule(EpisodicPredictionRule):
             recent.drop_oldest()
 
 
-class TDLambdaRule(PredictionRule):
+class TDLambdaRule(PredictionRule, trusted=True):
     per_env = ("traces",)
     lam: float
     traces: Traces
@@ -185,7 +185,7 @@ class TDLambdaRule(PredictionRule):
         self.traces.clear()
 
 
-class LambdaReturnRule(EpisodicPredictionRule):
+class LambdaReturnRule(EpisodicPredictionRule, trusted=True):
     """The offline λ-return algorithm. Sutton & Barto, eq. 12.4."""
 
     lam: float

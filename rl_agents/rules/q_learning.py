@@ -16,12 +16,12 @@ def q_learning_update(rule: ValueRule, step: Transition) -> None:
     rule.q.nudge(step.state, step.action, error)
 
 
-class QLearningRule(ValueRule):
+class QLearningRule(ValueRule, trusted=True):
     def update(self, step: Transition) -> None:
         q_learning_update(self, step)
 
 
-class DoubleQLearningRule(ValueRule):
+class DoubleQLearningRule(ValueRule, trusted=True):
     """Two estimates: one picks the best next action, and the other values it. Sutton & Barto, eq. 6.10."""
 
     q2: Approximator

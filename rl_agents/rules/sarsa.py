@@ -5,14 +5,14 @@ from rl_agents.rules.base import CommittingRule, ValueRule
 from rl_envs.compiled import Array
 
 
-class SarsaRule(CommittingRule):
+class SarsaRule(CommittingRule, trusted=True):
     def update(self, step: Transition) -> None:
         """Move Q(s, a) toward r + γ Q(s′, a′). Sutton & Barto, eq. 6.7."""
         error = step.reward + self.gamma * self.next_value(step) - self.q.value(step.state, step.action)
         self.q.nudge(step.state, step.action, error)
 
 
-class ExpectedSarsaRule(ValueRule):
+class ExpectedSarsaRule(ValueRule, trusted=True):
     scratch: Array
 
     def update(self, step: Transition) -> None:
@@ -29,7 +29,7 @@ class ExpectedSarsaRule(ValueRule):
         return total
 
 
-class NStepSarsaRule(CommittingRule):
+class NStepSarsaRule(CommittingRule, trusted=True):
     per_env = ("next_action", "recent")
     recent: Episode  # the last n steps
 

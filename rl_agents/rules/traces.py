@@ -10,7 +10,7 @@ from rl_agents.experience import State
 PRUNE_EVERY = 32  # steps
 
 
-class Traces(Component):
+class Traces(Component, trusted=True):
     """Accumulating traces, z ← γλ z + ∇estimate. Eq. 12.5."""
 
     saved: ClassVar[tuple[str, ...]] = ("age",)
@@ -38,7 +38,7 @@ class Traces(Component):
         self.age = 0
 
 
-class ReplacingTraces(Traces):
+class ReplacingTraces(Traces, trusted=True):
     """The trace of an active feature is set to 1. Eq. 12.12."""
 
     def mark(self, f: Approximator, state: State, action: int) -> None:
@@ -49,7 +49,7 @@ class ReplacingTraces(Traces):
         self.z.values[self.z.slot(i)] = amount
 
 
-class TrueOnlineTraces(Traces):
+class TrueOnlineTraces(Traces, trusted=True):
     """Dutch traces, with the correction that makes the updates those of the online λ-return. Section 12.5."""
 
     saved = ("age", "old_value")

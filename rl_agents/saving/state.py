@@ -14,7 +14,6 @@ from rl_agents.component import Component
 from rl_agents.loops.learner import Learner
 from rl_agents.rules.base import Rule
 from rl_envs.compiled import Array, Part
-from rl_envs.compiled.cache import PACKAGES
 from rl_envs.compiled.part import Constant, Scalar
 from rl_envs.compiled.random import Random
 
@@ -64,7 +63,7 @@ class Slot(NamedTuple):
 @functools.cache
 def _saved_names(cls: Any) -> tuple[set[str], set[str]]:
     """What the library's classes list in `saved`, and the fields that a user's class adds."""
-    ours = [base for base in cls.__mro__ if issubclass(base, Part) and base.__module__.startswith(PACKAGES)]
+    ours = [base for base in cls.__mro__ if issubclass(base, Part) and base.trusted]
     listed = {"state"} if cls is Random else {name for base in ours for name in vars(base).get("saved", ())}
     added = cls.fields.keys() - {name for base in ours for name in base.fields}
     return listed, {name for name in added if not isinstance(cls.fields[name], Constant)}

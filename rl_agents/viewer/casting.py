@@ -12,8 +12,8 @@ from rl_agents.planning import Solution
 from rl_agents.saving.origin import remade_env
 from rl_agents.viewer.learning import Learning
 from rl_agents.viewer.runs import Acting, Planning, Run
-from rl_agents.viewer.spare import spare_env
 from rl_agents.viewer.stage import require_picture
+from rl_envs.copying import copy_env
 
 MAX_AGENTS = 4
 
@@ -40,7 +40,7 @@ def env_for(model: Any, env: Any) -> Any:
     env = remade_env(model) if env is None else env
     if env is None:
         raise ValueError(f"this {type(model).__name__} has no env of its own: pass one, or its id")
-    spare = spare_env(env)
+    spare = copy_env(env)
     for name in "observation_space", "action_space":
         own = getattr(model, name, None) or getattr(getattr(model, "model", None), name, None)
         if own is not None and own != getattr(spare, name):
@@ -82,7 +82,7 @@ def _live_env(model: Any, env: Any, others: list[Run]) -> Any:
     if model.env is None or not (env is None or env is model.env or env == model.env_id):
         model.set_env(env or env_for(model, None))
     if any(run.env.unwrapped is getattr(model.env, "unwrapped", None) for run in others):
-        model.set_env(spare_env(model.env))
+        model.set_env(copy_env(model.env))
     live = getattr(model.env, "envs", [model.env])[0]
     if not isinstance(live, gym.Env):
         raise ValueError(f"the envs inside a {type(live).__name__} cannot be shown; learn on a single env")

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from rl_agents.viewer.spare import is_pygame
 from rl_envs.base import ClassicEnv, DynamicsEnv
+from rl_envs.copying import is_pygame
 from rl_envs.finite import FiniteEnv
 from rl_envs.grids import Cliff, GridWorld
 from rl_envs.rendering import Layers, Scene, canvas, scene_of

@@ -17,7 +17,7 @@ from rl_envs.settings import number, numbers, task_generator, whole
 MAX_ARMS = 1_000_000
 
 
-class Arms(Dynamics):
+class Arms(Dynamics, trusted=True):
     """Each arm's mean reward now and its count of pulls, and the latest pull."""
 
     means: Array
@@ -50,7 +50,7 @@ class Arms(Dynamics):
         return 0
 
 
-class GaussianArms(Arms):
+class GaussianArms(Arms, trusted=True):
     std: float
     drift: float
     drifts: Final[bool]
@@ -66,7 +66,7 @@ class GaussianArms(Arms):
         return self.means[arm] + self.std * normal_quantile(random.random())
 
 
-class BernoulliArms(Arms):
+class BernoulliArms(Arms, trusted=True):
     def payout(self, arm: int, random: Uniform) -> float:
         return 1.0 if random.random() < self.means[arm] else 0.0
 

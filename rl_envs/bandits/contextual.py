@@ -12,7 +12,7 @@ from rl_envs.settings import number, numbers, task_generator, whole
 MAX_WEIGHTS = 10_000_000
 
 
-class LinearArms(Arms):
+class LinearArms(Arms, trusted=True):
     weights: Array
     context: Array
     std: float

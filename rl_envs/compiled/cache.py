@@ -2,23 +2,24 @@
 
 import contextlib
 import hashlib
+import inspect
 import os
 import sys
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
-PACKAGES = ("rl_envs.", "rl_agents.")
+from rl_envs.files import write_file
+
 _sources: dict[str, bytes] = {}
 
 
 def note_source(module: str) -> None:
     """Read a module's source as it is imported, so that a later edit is never taken for the code in memory."""
-    if module.startswith(PACKAGES) and module not in _sources:
-        _sources[module] = Path(str(sys.modules[module].__file__)).read_bytes()
+    if module not in _sources:
+        _sources[module] = Path(inspect.getfile(sys.modules[module])).read_bytes()
 
 
 def fingerprint(modules: Iterable[str], *facts: object) -> str:
@@ -64,11 +65,9 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, code: bytes) -> None:
     """File `code` atomically. Where nothing can be written, the next process compiles again."""
-    draft = folder() / f"{uuid.uuid4().hex}.tmp"
     with contextlib.suppress(OSError):
-        draft.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.write_bytes(_checksum(key, code) + code)
-        draft.replace(draft.with_name(key))
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_file(folder() / key, _checksum(key, code) + code, any_kind=True)
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -11,11 +11,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from rl_envs.compiled import cache
+from rl_envs.compiled.functions import TREATMENTS
 from rl_envs.compiled.part import Layout, Part
 
 C_TYPES: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
@@ -32,7 +34,7 @@ class Kernel:
     """`Kernel(part, "method").call(*numbers)` runs `part.method(*numbers)` as machine code.
 
     The method takes `int` and `float` arguments and returns an int or None. With `long_running`, other threads run
-    meanwhile. If any class in the part is a user's own, every index is checked and nothing is kept on disk.
+    meanwhile. Unless every class in the part is `trusted`, every index is checked and nothing is kept on disk.
     `NUMBA_DISABLE_JIT=1` runs the method as Python, and `NUMBA_BOUNDSCHECK=1` checks every index.
     """
 
@@ -105,13 +107,22 @@ def _lineage(layout: Layout) -> tuple[type, ...]:
 
 
 def _users_code(layout: Layout) -> tuple[Any, ...]:
-    """Users' classes and methods as they are now, with the outside values that they read, which are compiled in."""
-    facts: list[Any] = [cls for cls in _lineage(layout) if not cls.__module__.startswith(cache.PACKAGES)]
+    """Untrusted classes and methods as they are now, with the outside values that they read, which are compiled in."""
+    parts = [cls for cls in _lineage(layout) if issubclass(cls, Part)]
+    vouched = {base for cls in parts if cls.trusted for base in cls.__mro__ if not issubclass(base, Part)}
+    facts: list[Any] = [cls for cls in _lineage(layout) if cls not in vouched and not _is_trusted(cls)]
     for method in [value for cls in facts for value in vars(cls).values() if inspect.isfunction(value)]:
         names = (step.argval for step in dis.get_instructions(method) if step.opname == "LOAD_GLOBAL")
         outside = *map(method.__globals__.get, names), *(cell.cell_contents for cell in method.__closure__ or ())
         facts += [method, *map(_comparable, outside)]
     return tuple(facts)
+
+
+def _is_trusted(cls: type) -> bool:
+    """Whether `cls` was declared trusted, and no method of it has been replaced since."""
+    if not (issubclass(cls, Part) and cls.trusted):
+        return False
+    return cls is Part or all(value in TREATMENTS for value in vars(cls).values() if type(value) is FunctionType)
 
 
 def _comparable(value: Any) -> Any:

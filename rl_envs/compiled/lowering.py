@@ -21,7 +21,6 @@ from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import infer_getattr
 
-from rl_envs.compiled import cache
 from rl_envs.compiled.functions import TREATMENTS, Treatment
 from rl_envs.compiled.kernel import FAILED, CompileError, target_machine
 from rl_envs.compiled.part import Layout
@@ -85,7 +84,7 @@ def _lower(function: Callable[..., Any], arguments: tuple[Any, ...], checked: bo
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.boundscheck = "numpy", checked
-    flags.nrt = not function.__module__.startswith(cache.PACKAGES)  # only users' code may allocate
+    flags.nrt = function not in TREATMENTS  # trusted code never allocates
     flags.fastmath = FastMathOptions({"reassoc", "contract", "nsz"} if treatment.reorder else False)
     pieces = Pieces(function.__qualname__)
     with targetconfig.ConfigStack().enter(flags.copy()):
@@ -163,7 +162,7 @@ def machine_code(
     TYPING.refresh()
     TARGET.refresh()
     for function in TREATMENTS:
-        if "self" not in function.__code__.co_varnames[:1]:
+        if "self" not in function.__code__.co_varnames[:1]:  # methods are found through their parts
             _announce(function)
     result = _lower(getattr(layout.cls, method), (PartType(layout), *map(SCALAR_TYPES.get, arguments)), checked)
     module = llvm.parse_assembly(str(_entry(result)))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias, dataclass_transform
 import numpy as np
 
 from rl_envs.compiled.cache import note_source
+from rl_envs.compiled.functions import TREATMENTS, Treatment
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -97,16 +98,25 @@ class Part:
 
     A field is an `int`, `float`, `bool` or `np.uint64` that either side may change; a `Final[int]` or `Final[bool]`
     that is compiled in; or an array, another part, a list of like parts, or None. Methods are compiled when a
-    `Kernel` reaches them, for the actual classes of the fields, so overriding costs nothing. The library's own methods
-    may not allocate, index from the end, or call `super()`, and their indices are not checked.
+    `Kernel` reaches them, for the actual classes of the fields, so overriding costs nothing. They cannot call
+    `super()`.
+
+    By default every index is checked, and the machine code lasts as long as the process. A class declared as
+    `class Name(Part, trusted=True)` promises that its methods never allocate, index from the end or go out of bounds.
+    Code made only of trusted classes checks no indices and is cached on disk. Subclasses do not inherit the option.
     """
 
+    trusted: ClassVar[bool] = True
     fields: ClassVar[dict[str, Field]] = {}
     defaults: ClassVar[dict[str, Any]] = {}
     n_cells: ClassVar[int] = 1
 
-    def __init_subclass__(cls) -> None:
-        note_source(cls.__module__)
+    def __init_subclass__(cls, trusted: bool = False) -> None:
+        cls.trusted = trusted
+        if trusted:
+            note_source(cls.__module__)
+            for method in filter(inspect.isfunction, vars(cls).values()):
+                TREATMENTS.setdefault(method, Treatment())
         cls.fields, cls.defaults = dict(cls.fields), dict(cls.defaults)
         for name, annotation in inspect.get_annotations(cls).items():
             text = annotation.__name__ if isinstance(annotation, type) else str(annotation)

@@ -26,7 +26,7 @@ def _unit_interval(bits: np.uint64) -> float:
     return float(np.int64(bits >> U64(11)) * 2.0**-53)
 
 
-class Random(Part):
+class Random(Part, trusted=True):
     """An agent's own stream: Wang Yi's wyrand, which takes one multiplication a number."""
 
     state: np.uint64 = U64(0)
@@ -50,7 +50,7 @@ class Random(Part):
         return int(np.int64(multiply_high(self.bits(), U64(n))))
 
 
-class PCG64(Part):
+class PCG64(Part, trusted=True):
     """A copy of an env's `np_random` that draws the very numbers its `random()` would."""
 
     high: np.uint64 = U64(0)

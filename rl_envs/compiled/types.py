@@ -13,8 +13,8 @@ from numba.core import cgutils, targetconfig, types
 from numba.extending import lower_builtin, lower_getattr_generic, lower_setattr_generic, models, register_model
 from numba.np import arrayobj, numpy_support
 
-from rl_envs.compiled.lanes import LANES
 from rl_envs.compiled.part import Layout, Scalar
+from rl_envs.compiled.simd import LANES
 
 WORD = ir.IntType(64)
 SCALAR_TYPES = {"int": types.int64, "float": types.float64, "bool": types.boolean, "uint64": types.uint64}

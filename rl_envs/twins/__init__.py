@@ -8,12 +8,16 @@ import numpy as np
 from rl_envs.base import DynamicsEnv
 from rl_envs.finite import FiniteEnv
 from rl_envs.twins.twin import DynamicsTwin, FiniteTwin, Twin, unmodified
+from rl_envs.wrappers import only_watches, wrappers_of
 
 __all__ = ["Twin", "twin_of"]
 
 
 def twin_of(env: gym.Env[Any, Any]) -> Twin | None:
-    """A stand-in for the unwrapped `env` as it is now, or None if only its own `step` will do."""
+    """A stand-in for `env` and its wrappers as they are now, or None if only its own `step` will do."""
+    if not all(only_watches(w) and not vars(w).keys() & {"step", "reset"} for w in wrappers_of(env)):
+        return None
+    env = env.unwrapped
     if env.render_mode == "human" or type(env.np_random.bit_generator) is not np.random.PCG64:
         return None
     if isinstance(env, FiniteEnv):

@@ -28,7 +28,7 @@ def _clip(x: Any, low: Any, high: Any) -> Any:
     return low if x < low else high if x > high else x
 
 
-class Physics(Dynamics):
+class Physics(Dynamics, trusted=True):
     """A few real numbers that move by fixed laws. `constants` names the fields that the env has too."""
 
     constants: ClassVar[tuple[str, ...]]
@@ -54,7 +54,7 @@ class Physics(Dynamics):
         env.state = self.state.copy()
 
 
-class CartPole(Physics):
+class CartPole(Physics, trusted=True):
     """Barto, Sutton and Anderson's pole on a cart, with the equations of Florian (2007)."""
 
     constants = (
@@ -109,7 +109,7 @@ class CartPole(Physics):
         env.steps_beyond_terminated = self.falls - 1 if self.falls else None
 
 
-class MountainCar(Physics):
+class MountainCar(Physics, trusted=True):
     """Sutton & Barto, example 10.1."""
 
     constants = ("min_position", "max_position", "max_speed", "goal_position", "goal_velocity", "force", "gravity")
@@ -135,7 +135,7 @@ class MountainCar(Physics):
         return -1.0, position >= self.goal_position and velocity >= self.goal_velocity
 
 
-class Pendulum(Physics):
+class Pendulum(Physics, trusted=True):
     """A rod to swing upright. The torque is a float32, and so is whatever the env makes of it and its constants."""
 
     constants = ("max_speed", "max_torque", "dt")

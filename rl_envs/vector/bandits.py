@@ -12,7 +12,7 @@ from rl_envs.vector.batch import Batch
 from rl_envs.vector.env import CompiledVectorEnv
 
 
-class BanditBatch(Batch):
+class BanditBatch(Batch, trusted=True):
     """Each copy has arms of its own, since they may drift or depend on its context."""
 
     arms: list[Arms]
@@ -32,7 +32,7 @@ class BanditBatch(Batch):
         pass
 
 
-class ContextBatch(BanditBatch):
+class ContextBatch(BanditBatch, trusted=True):
     arms: list[LinearArms]  # type: ignore[assignment]
     contexts: Array
 

@@ -8,7 +8,7 @@ from rl_envs.compiled.random import PCG64
 ALL_VALID = -1
 
 
-class Streams(Part):
+class Streams(Part, trusted=True):
     """A random stream for each copy, one row of `words` each. `random` draws from the stream of copy `current`."""
 
     words: Array
@@ -33,7 +33,7 @@ class Streams(Part):
         return draw
 
 
-class Records(Part):
+class Records(Part, trusted=True):
     """What goes into a step and comes out of it, with an entry for each copy."""
 
     n_actions: int
@@ -55,7 +55,7 @@ class Records(Part):
         self.rewards = np.zeros(count)
 
 
-class Batch(Part):
+class Batch(Part, trusted=True):
     """Resets and steps many copies. Subclasses say how to do so for one."""
 
     records: Records

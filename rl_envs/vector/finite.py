@@ -12,7 +12,7 @@ from rl_envs.vector.batch import ALL_VALID, Batch
 from rl_envs.vector.env import CompiledVectorEnv
 
 
-class TableBatch(Batch):
+class TableBatch(Batch, trusted=True):
     """All copies share one table, and differ only in their state."""
 
     dynamics: TableDynamics

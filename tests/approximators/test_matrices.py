@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from rl_envs.compiled import Array, Kernel, Part, lanes
+from rl_envs.compiled import Array, Kernel, Part, simd
 
 if __name__ == "__main__":
-    lanes.LANES = int(sys.argv[1])
+    simd.LANES = int(sys.argv[1])
 
 from rl_agents.approximators.matrices import Dots, Product, multiply, multiply_transposed
 
@@ -64,7 +64,7 @@ def test_as_python():
     check(False, [(1, 1, 1), (5, 17, 70), (7, 3, 2), (4, 32, 64)])
 
 
-@pytest.mark.parametrize("width", sorted({4, 8, 16} - {lanes.LANES}))
+@pytest.mark.parametrize("width", sorted({4, 8, 16} - {simd.LANES}))
 def test_other_processors_registers(width):
     subprocess.run([sys.executable, __file__, str(width)], check=True)
 

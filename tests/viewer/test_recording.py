@@ -9,7 +9,7 @@ from PIL import Image, ImageSequence
 
 from rl_agents import QLearning, Sarsa, record, solve
 from rl_agents.planning import value_sweeps
-from rl_agents.viewer.spare import spare_env
+from rl_envs.copying import copy_env
 from rl_envs.registration import ENVS
 from rl_envs.rendering import style
 
@@ -118,14 +118,14 @@ def test_the_copy_keeps_wrappers_and_edits_and_works_after_rendering():
     env.unwrapped.gravity = 1.0
     env.reset(seed=0)
     env.render()
-    spare = spare_env(env)
+    spare = copy_env(env)
     spare.reset()
     assert spare.step(0)[1] == 7.0 and spare.unwrapped.gravity == 1.0 and spare.render_mode is None
 
 
 @pytest.mark.parametrize("mode", [None, "sync"])
 def test_the_copy_of_a_vector_env_is_one_of_its_envs(mode):
-    spare = spare_env(gym.make_vec("rl_envs/GridWorld-v0", 2, mode, layout="S.G", max_episode_steps=1))
+    spare = copy_env(gym.make_vec("rl_envs/GridWorld-v0", 2, mode, layout="S.G", max_episode_steps=1))
     spare.reset()
     assert spare.observation_space.n == 3 and spare.step(1)[:4] == (1, -1.0, False, True)
 
@@ -135,7 +135,7 @@ def test_the_copy_of_a_normalised_env_gives_normalised_observations():
     envs = vec_env.VecNormalize(vec_env.DummyVecEnv([lambda: gym.make("CartPole-v1")]))
     envs.obs_rms.mean[:], envs.obs_rms.var[:] = 1.0, 4.0
     raw = gym.make("CartPole-v1").reset(seed=0)[0]
-    assert spare_env(envs).reset(seed=0)[0] == pytest.approx((raw - 1) / 2)
+    assert copy_env(envs).reset(seed=0)[0] == pytest.approx((raw - 1) / 2)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def is_pygame(value: object) -> bool:
     return type(first).__module__.startswith("pygame")
 
 
-def spare_env(env: Any) -> gym.Env[Any, Any]:
+def copy_env(env: Any) -> gym.Env[Any, Any]:
     """A single env that behaves as `env` does, and that opens no window and writes no file.
 
     There is no need to close it, and closing one of Gymnasium's envs would shut every pygame window.
@@ -29,7 +29,7 @@ def spare_env(env: Any) -> gym.Env[Any, Any]:
     if isinstance(env, str):
         return gym.make(env)
     if isinstance(env, gym.Wrapper):
-        inner = spare_env(env.env)
+        inner = copy_env(env.env)
         if isinstance(env, RECORDERS) or is_monitor(env):
             return inner
         return _copy(env, {id(env.env): inner})
@@ -52,18 +52,18 @@ def _from_vector(envs: Any) -> gym.Env[Any, Any]:
     if not hasattr(envs, "num_envs"):
         raise TypeError(f"env must be an id, an env or a vector env, not {kind}")
     if kind == "VecNormalize":
-        return wrappers.TransformObservation(spare_env(envs.venv), envs.normalize_obs, envs.observation_space)
+        return wrappers.TransformObservation(copy_env(envs.venv), envs.normalize_obs, envs.observation_space)
     if inner := vars(envs).get("venv") or vars(envs).get("env"):
         if kind not in HARMLESS:
             raise ValueError(f"a {kind} cannot be shown; pass a single env with the same observations")
-        return spare_env(inner)
+        return copy_env(inner)
     if hasattr(envs, "envs"):
-        return spare_env(envs.envs[0])
+        return copy_env(envs.envs[0])
     if isinstance(envs, CompiledVectorEnv):
-        single = spare_env(envs.single_env)
+        single = copy_env(envs.single_env)
         return wrappers.TimeLimit(single, envs.max_episode_steps) if envs.max_episode_steps else single
     spec = envs.get_attr("spec")[0] if hasattr(envs, "get_attr") else envs.spec
     if spec is None:
         raise ValueError(f"the envs inside a {kind} cannot be copied; pass a single env or its id")
     settings = {name: value for name, value in spec.kwargs.items() if name not in ("num_envs", "vectorization_mode")}
-    return spare_env(gym.make(spec.id, **{"max_episode_steps": spec.max_episode_steps} | settings))
+    return copy_env(gym.make(spec.id, **{"max_episode_steps": spec.max_episode_steps} | settings))
