@@ -1,5 +1,6 @@
 """The record of an agent's episodes, in bounded memory."""
 
+import math
 from collections import deque
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from rl_envs.compiled import Array
 
-MAX_EXACT = 2**21
-MAX_MERGED = 2**14
+MAX_EXACT = 2**21  # the latest episodes that are kept one by one, and the most entries that a column shows
+MAX_MERGED = 2**14  # the most groups that older episodes are summed in
 SMALL_BLOCK = 1024
 COLUMNS = {"returns": np.float64, "lengths": np.int64, "timesteps": np.int64, "errors": np.float64, "counts": np.int64}
 
@@ -20,16 +21,20 @@ def _joined(blocks: Any, name: str) -> Array:
 
 
 def _merged(block: Block, group: int) -> Block:
-    """Sums over runs of `group` rows."""
+    """One row for each `group` rows: the sums of their returns and lengths, and their last timestep and error."""
     size = len(block["returns"])
     starts = np.arange(0, size, group)
     ends = np.minimum(starts + group, size)
-    sums = {name: np.add.reduceat(block[name], starts) for name in ("returns", "lengths", "counts") if name in block}
-    worst = {"errors": np.fmax.reduceat(block["errors"], starts)} if "errors" in block else {}
-    return {"counts": ends - starts, "timesteps": block["timesteps"][ends - 1]} | sums | worst
+    merged = {"counts": ends - starts, "timesteps": block["timesteps"][ends - 1]}
+    merged |= {name: np.add.reduceat(block[name], starts) for name in ("returns", "lengths", "counts") if name in block}
+    if "errors" in block:
+        last_measured = np.maximum.reduceat(np.arange(size) * ~np.isnan(block["errors"]), starts)
+        merged["errors"] = block["errors"][np.maximum(last_measured, starts)]
+    return merged
 
 
 def _narrowed(column: Array) -> Array:
+    """`column` in the smallest type that holds it exactly."""
     if column.dtype.kind == "i":
         fits = 0 <= column.min(initial=0) <= (most := column.max(initial=0)) < 2**32
         return column.astype(np.min_scalar_type(most)) if fits else column
@@ -48,10 +53,13 @@ def _block(arrays: Block, prefix: str, names: list[str]) -> Block:
 
 
 class History:
-    """One entry for each finished episode, oldest first.
+    """The finished episodes, oldest first. Every entry has the same weight, so `returns.mean()` is the mean return.
 
-    The latest two million are always kept as they are. Older ones are averaged in groups, so that memory stays
-    bounded; `episodes` then tells where each entry ends.
+    Up to 2,097,152 episodes there is one entry for each. Past that, each entry is the mean of an equal share of them:
+    two episodes, then three, and so on. `episodes` tells where each entry ends, and `latest` gives single episodes.
+
+    To bound the memory, all but the latest two million episodes (in a checkpoint, 65,536) are kept only as sums over
+    groups. Each of those episodes counts as the mean of its group.
     """
 
     def __init__(self) -> None:
@@ -60,9 +68,11 @@ class History:
         self._old: Block = {}
         self._recent: deque[Block] = deque()
         self._summary: History | None = None
+        self._last_error = math.nan
 
     def __len__(self) -> int:
-        return len(self._old.get("counts", ())) + self._n_exact
+        episodes_per_entry = max(1, -(-self.n_episodes // MAX_EXACT))
+        return self.n_episodes // episodes_per_entry
 
     def __repr__(self) -> str:
         return f"History({self.n_episodes:,} episodes)"
@@ -80,25 +90,62 @@ class History:
     @property
     def timesteps(self) -> Array:
         """`num_timesteps` at each episode's end."""
-        return _joined([self._old, *self._recent], "timesteps")
+        timesteps = self._stored("timesteps")
+        if self._is_exact():
+            return timesteps
+        start = max(0, timesteps[0] - self._stored("lengths")[0])
+        return np.interp(self.episodes, self._row_edges(), np.append(start, timesteps)).round().astype(np.int64)
 
     @property
     def episodes(self) -> Array:
         """Each episode's number, from 1."""
-        return np.concatenate([_joined([self._old], "counts"), np.ones(self._n_exact, np.int64)]).cumsum()
+        entries, (share, rest) = np.arange(1, len(self) + 1), divmod(self.n_episodes, len(self) or 1)
+        return entries * share + entries * rest // (len(self) or 1)
 
     @property
     def errors(self) -> Array:
-        """For prediction, the RMS error over the reachable states after each episode, or NaN where not measured."""
-        errors = _joined([self._old, *self._recent], "errors")
-        return errors if len(errors) else np.full(len(self), np.nan)
+        """For prediction, the RMS error over the reachable states after each episode, ending at the present error.
+
+        Where it was not measured after every episode, straight lines join the measurements. With none it is all NaN.
+        """
+        errors = self._stored("errors")
+        if len(errors) and not math.isnan(self._last_error):
+            errors[-1] = self._last_error
+        measured = np.flatnonzero(~np.isnan(errors))
+        if not len(measured):
+            return np.full(len(self), np.nan)
+        return np.interp(self.episodes, self._row_edges()[measured + 1], errors[measured])
+
+    def set_last_error(self, value: float) -> None:
+        """End `errors` at `value` until the next episode is added, which leaves no trace of it. NaN undoes this."""
+        self._last_error = float(value)
+
+    def _is_exact(self) -> bool:
+        return self._n_exact == self.n_episodes == len(self)
+
+    def _stored(self, name: str) -> Array:
+        """A column as it is kept: a row for each old group, and then for each recent episode."""
+        return _joined([self._old, *self._recent], name)
+
+    def _row_edges(self) -> Array:
+        """0, and then the number of episodes up to the end of each stored row."""
+        return np.concatenate([[0], self._stored("counts"), np.ones(self._n_exact, np.int64)]).cumsum()
 
     def _means(self, name: str) -> Array:
-        recent = _joined(self._recent, name)
-        return np.concatenate([self._old[name] / self._old["counts"], recent]) if self._old else recent
+        if self._is_exact():
+            return self._stored(name)
+        if len(self) == self.n_episodes:
+            counts = self._old["counts"]
+            return np.concatenate([np.repeat(self._old[name] / counts, counts), _joined(self._recent, name)])
+        # A share need not be a whole number of episodes, so the running total is read between them.
+        edges, share = np.linspace(0, self.n_episodes, len(self) + 1, retstep=True)
+        return np.diff(np.interp(edges, self._row_edges(), np.append(0, self._stored(name).cumsum()))) / share
 
     def latest(self, name: str, n: int) -> Array:
-        """The last `n` of a column, at a cost that does not grow with the history."""
+        """The last `n` single episodes of a column, as recorded: an error that was not measured is NaN.
+
+        It gives fewer if fewer are kept one by one. Its cost does not grow with the history.
+        """
         blocks: list[Block] = []
         missing = n
         for block in reversed(self._recent):
@@ -109,7 +156,8 @@ class History:
         return _joined(blocks[::-1], name)
 
     def add(self, block: Block) -> None:
-        count = len(block["returns"])
+        """Append episodes: their returns, lengths and timesteps, and for prediction their errors."""
+        count, self._last_error = len(block["returns"]), math.nan
         if self._recent and len((last := self._recent[-1])["returns"]) + count <= SMALL_BLOCK:
             self._recent[-1] = {name: np.concatenate([last[name], column]) for name, column in block.items()}
         else:
@@ -119,6 +167,7 @@ class History:
             self._thin(MAX_EXACT)
 
     def _thin(self, keep: int) -> None:
+        """Sum all but the latest `keep` episodes in groups."""
         merged, group = [self._old], max(2, 2 * self.n_episodes // MAX_MERGED)
         while self._n_exact > keep:
             block, excess = self._recent.popleft(), self._n_exact - keep
@@ -136,6 +185,8 @@ class History:
         source = self if keep is None or self._n_exact <= keep else self._summarised(keep)
         columns = {name: _joined(source._recent, name) for name in (source._recent or [{}])[0]}
         columns |= {f"old_{name}": column for name, column in source._old.items()}
+        if not math.isnan(self._last_error):
+            columns["last_error"] = np.array([self._last_error])
         return {name: _narrowed(column) for name, column in columns.items()}
 
     def _summarised(self, keep: int) -> "History":
@@ -162,4 +213,8 @@ class History:
         history.n_episodes = int(counts.sum())
         if recent := _block(arrays, "", names):
             history.add(recent)
+        last_error = np.asarray(arrays.get("last_error", [math.nan]))
+        if last_error.shape != (1,) or last_error.dtype.kind != "f":
+            raise ValueError("the history's last error must be one number")
+        history.set_last_error(last_error[0])
         return history

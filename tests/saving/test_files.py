@@ -266,5 +266,7 @@ def test_only_checkpoints_thin_the_history():
 
     model = QLearning("TabularPolicy", gym.make(CLIFF, max_episode_steps=1)).learn(100_000, Every(save, steps=100_000))
     brief, whole, none = (QLearning.load(file).history for file in files.values())
-    assert (brief.n_episodes, len(whole), len(none)) == (100_000, 100_000, 0) and len(brief) < 80_000
+    assert (brief.n_episodes, len(whole), len(none)) == (100_000, 100_000, 0)
+    assert len(brief.latest("returns", 100_000)) == 65_536 and len(whole.latest("returns", 100_000)) == 100_000
+    assert brief.returns.mean() == pytest.approx(model.history.returns.mean())
     assert (brief.returns[-65_536:] == model.history.returns[-65_536:]).all()
