@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.experiments.recipes import Recipe, is_finite, is_ours
+from rl_agents.experiments.agent_factories import AgentFactory, is_finite, is_ours
 from rl_envs.bandits.arms import BanditEnv
 from rl_envs.twins import twin_of
 
@@ -31,7 +31,7 @@ def default_agent(env: gym.Env[Any, Any]) -> str:
     return next(name for name in ("ucb", "lin-ucb", "q-learning", "ppo") if name in agents)
 
 
-def default_steps(env: gym.Env[Any, Any], recipes: Iterable[Recipe]) -> int:
+def default_steps(env: gym.Env[Any, Any], recipes: Iterable[AgentFactory]) -> int:
     """A budget that the slowest of the agents can afford on `env`."""
     recipes = list(recipes)
     if isinstance(env.unwrapped, BanditEnv):

@@ -18,9 +18,9 @@ from rl_agents.cli.folder import Folder, identity
 from rl_agents.cli.naming import full_env_id, label_of, recipe_of
 from rl_agents.cli.printing import json_text, remark, wants_progress
 from rl_agents.cli.values import parse_grid, parse_settings
-from rl_agents.experiments.recipes import Recipe
+from rl_agents.experiments.agent_factories import AgentFactory
+from rl_agents.experiments.reports.tables import printable, write_csv
 from rl_agents.experiments.runs import FINISHED
-from rl_agents.experiments.tables import printable, write_csv
 from rl_agents.experiments.training import Trainer
 
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="Keep runs, plots and a report here.")]
@@ -114,11 +114,11 @@ def _with_task_seed(spec: Any, seed: int) -> Any:
     return gym.make(spec, task_seed=seed)
 
 
-def _recipes(names: list[str], settings: dict[str, Any], policy: str | None) -> dict[str, Recipe]:
+def _recipes(names: list[str], settings: dict[str, Any], policy: str | None) -> dict[str, AgentFactory]:
     """Each agent gets those of `settings` that it has. One that none has goes to all, for them to refuse."""
     bare = [recipe_of(name) for name in names]
     unknown = {setting for setting in settings if not any(recipe.takes(setting) for recipe in bare)}
-    recipes: dict[str, Recipe] = {}
+    recipes: dict[str, AgentFactory] = {}
     for name, recipe in zip(names, bare, strict=True):
         own = {setting: value for setting, value in settings.items() if recipe.takes(setting) or setting in unknown}
         if (label := label_of(name)) in recipes:

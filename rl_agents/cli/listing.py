@@ -14,7 +14,7 @@ from rl_agents.agents.registry import AGENTS
 from rl_agents.cli import options
 from rl_agents.cli.naming import full_env_id, recipe_of
 from rl_agents.cli.printing import json_text
-from rl_agents.experiments.tables import Summary, Table
+from rl_agents.experiments.reports.tables import Summary, TextTable
 
 NARROWEST_PROSE = 30
 What = Annotated[str | None, typer.Argument(help="'envs', 'agents', or one env or agent to see its settings.")]
@@ -33,7 +33,7 @@ def list_(what: What = None, json: options.Json = False) -> None:
     print(json_text(lists) if json else Summary.of(tables))
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> TextTable:
     """A table whose last column is prose, wrapped to fit the terminal."""
     *columns, _ = zip(header, *rows, strict=True)
     room = shutil.get_terminal_size().columns - sum(max(map(len, column)) + 2 for column in columns)
@@ -41,7 +41,7 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> 
     for *names, prose in rows:
         first, *rest = textwrap.wrap(prose, max(room, NARROWEST_PROSE), break_on_hyphens=False) or [""]
         lines += [[*names, first], *([""] * len(names) + [line] for line in rest)]
-    return Table(title, header, lines, n_names=len(header))
+    return TextTable(title, header, lines, n_names=len(header))
 
 
 def _about(thing: Any) -> str:

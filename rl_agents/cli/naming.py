@@ -11,8 +11,8 @@ from typing import Any
 import gymnasium as gym
 
 from rl_agents.cli.values import keywords_of
+from rl_agents.experiments.agent_factories import AgentFactory, merged
 from rl_agents.experiments.fingerprint import is_library
-from rl_agents.experiments.recipes import Recipe, merged
 
 SB3_AGENTS = ("a2c", "ddpg", "dqn", "ppo", "sac", "td3")
 AGENT = re.compile(r"(?:(?P<label>.+?)=)??(?P<name>[^=()]+)(?P<settings>\(.*\))?", re.DOTALL)
@@ -49,7 +49,7 @@ def label_of(text: str) -> str:
     return (_parts(text)["label"] or text).strip()
 
 
-def recipe_of(text: str, settings: dict[str, Any] | None = None, policy: str | None = None) -> Recipe:
+def recipe_of(text: str, settings: dict[str, Any] | None = None, policy: str | None = None) -> AgentFactory:
     """The agent written `[LABEL=]NAME[(SETTING=VALUE, ...)]`. Its own settings override `settings` and `policy`."""
     parts = _parts(text)
     source = f"agent{parts['settings'] or '()'}"
@@ -60,7 +60,7 @@ def recipe_of(text: str, settings: dict[str, Any] | None = None, policy: str | N
     if not isinstance(call, ast.Call) or call.args:
         raise ValueError(f'cannot read the settings in {text!r}; write them like "sarsa(epsilon=0.2, n_steps=4)"')
     chosen = merged({"policy": policy}, settings or {}, keywords_of(call, source))
-    return Recipe(_class_of(parts["name"].strip()), **chosen)
+    return AgentFactory(_class_of(parts["name"].strip()), **chosen)
 
 
 def _parts(text: str) -> re.Match[str]:

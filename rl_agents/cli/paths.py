@@ -5,7 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from rl_agents.experiments.tables import writable
+from rl_agents.experiments.reports.tables import writable
 
 
 def save_path(out: Path | None, name: str) -> Path:

@@ -5,7 +5,7 @@ import math
 import sys
 from typing import Any
 
-from rl_agents.experiments.tables import printable
+from rl_agents.experiments.reports.tables import printable
 
 
 def json_text(data: Any) -> str:

@@ -9,7 +9,7 @@ from rl_agents import checks, planning
 from rl_agents.cli import options
 from rl_agents.cli.naming import full_env_id
 from rl_agents.cli.printing import json_text
-from rl_agents.experiments.tables import Summary, Table, figure
+from rl_agents.experiments.reports.tables import Summary, TextTable, figure
 from rl_envs.actions import action_names
 from rl_envs.wrappers import time_limit
 
@@ -51,6 +51,6 @@ def solve(
     ]
     notes = [f"{STATES_PRINTED} of {len(states):,} are shown; --json gives all."] * (len(states) > STATES_PRINTED)
     reach = "no time limit" if horizon is None else f"a horizon of {horizon:,}"
-    print(Summary.of([Table("Reachable states", ("state", "optimal actions", "value"), rows, notes, n_names=2)]))
+    print(Summary.of([TextTable("Reachable states", ("state", "optimal actions", "value"), rows, notes, n_names=2)]))
     print(f"\n{facts['env']} with gamma {gamma:g} and {reach}: {solution.reason}.")
     print(f"Optimal value from the start: {solution.start_value:.10g} (error at most {solution.error_bound:.2g})")

@@ -16,10 +16,10 @@ from rl_agents.cli.paths import save_path, unused
 from rl_agents.cli.printing import json_text, remark, wants_progress
 from rl_agents.cli.values import parse_settings
 from rl_agents.experiments import statistics
-from rl_agents.experiments.entries import settings_of
-from rl_agents.experiments.judging import Judge
-from rl_agents.experiments.recipes import Recipe, is_ours
-from rl_agents.experiments.tables import Table, figure, percent, span
+from rl_agents.experiments.agent_factories import AgentFactory, is_ours
+from rl_agents.experiments.evaluation import Evaluator
+from rl_agents.experiments.preparation import settings_of
+from rl_agents.experiments.reports.tables import TextTable, figure, percent, span
 
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", help="The file to save. By default, a new one in this folder.")
@@ -52,7 +52,7 @@ def train(
         if set_ or policy:
             raise ValueError("--resume goes on with the saved settings, so it takes neither --set nor --policy")
         model = options.load_agent(resume, made, agent)
-        recipe = Recipe(type(model), str(model.policy))
+        recipe = AgentFactory(type(model), str(model.policy))
     if not hasattr(model, "save"):
         raise TypeError(f"a {type(model).__name__} has no `save`; `rl-classics compare` can train it")
     steps = steps or default_steps(made, [recipe])
@@ -98,17 +98,17 @@ def evaluate(
 def _score(
     model: Any, env: Any, steps: int, seed: int, episodes: int | None, horizon: int | None, deterministic: bool
 ) -> dict[str, Any]:
-    judge = Judge(env, horizon)
-    episodes = episodes or judge.usual_episodes(env)
-    if judge.exact:
-        value, capped = judge.score(model, env, steps, seed, episodes, deterministic)
+    evaluator = Evaluator(env, horizon)
+    episodes = episodes or evaluator.usual_episodes(env)
+    if evaluator.exact:
+        value, capped = evaluator.score(model, env, steps, seed, episodes, deterministic)
         estimate = statistics.Estimate(value, math.nan, math.nan)
     else:
-        returns, cut = judge.play(model, env, episodes, (seed,), deterministic)
+        returns, cut = evaluator.play(model, env, episodes, (seed,), deterministic)
         estimate, capped = statistics.mean(returns), float(cut.mean())
     figures = {"return": estimate.value, "low": estimate.low, "high": estimate.high, "cap_rate": capped}
-    how = {"exact": judge.exact, "episodes": None if judge.exact else episodes, "horizon": judge.horizon}
-    return figures | judge.baselines(env, steps)._asdict() | how | {"deterministic": deterministic}
+    how = {"exact": evaluator.exact, "episodes": None if evaluator.exact else episodes, "horizon": evaluator.horizon}
+    return figures | evaluator.baselines(env, steps)._asdict() | how | {"deterministic": deterministic}
 
 
 def _print(facts: dict[str, Any], env: str, json: bool) -> None:
@@ -121,4 +121,4 @@ def _print(facts: dict[str, Any], env: str, json: bool) -> None:
     rows += [[name, figure(facts[name]), "", ""] for name in ("optimal", "random") if not math.isnan(facts[name])]
     title = f"{full_env_id(env)}, within {facts['horizon']:,} steps"
     title += "" if facts["exact"] else f", over {facts['episodes']:,} episodes"
-    print(Table(title, ("policy", "return", "95% interval", "capped"), rows).text())
+    print(TextTable(title, ("policy", "return", "95% interval", "capped"), rows).text())

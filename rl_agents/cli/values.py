@@ -15,7 +15,7 @@ MAKERS = (
 
 def parse_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
     """`["gamma=0.9", "policy_kwargs.bins=8"]` as `{"gamma": 0.9, "policy_kwargs": {"bins": 8}}`."""
-    from rl_agents.experiments.recipes import merged
+    from rl_agents.experiments.agent_factories import merged
 
     settings: dict[str, Any] = {}
     for pair in pairs or ():

@@ -11,14 +11,14 @@ import gymnasium as gym
 
 from rl_agents import checks
 from rl_agents.experiments import workers
-from rl_agents.experiments.entries import enter, env_settings_of, makers_of
+from rl_agents.experiments.env_factories import EnvFactory, env_factories_of
+from rl_agents.experiments.evaluation import Evaluator
 from rl_agents.experiments.fingerprint import fingerprint
-from rl_agents.experiments.judging import Judge
 from rl_agents.experiments.outcomes import Outcome, Setting
+from rl_agents.experiments.preparation import enter, env_settings_of, makers_of
 from rl_agents.experiments.results import Results
 from rl_agents.experiments.runs import Course
 from rl_agents.experiments.store import Store
-from rl_agents.experiments.tasks import Task, tasks_of
 from rl_agents.planning.model import model_of
 from rl_envs.wrappers import time_limit
 
@@ -65,7 +65,7 @@ def compare(
     :param scheduler: the address of a Dask scheduler, or a `distributed.Client`, to use instead of local processes.
     :param progress_bar: whether to show one.
     """
-    makers, tasks = makers_of(agents), tasks_of(env)
+    makers, tasks = makers_of(agents), env_factories_of(env)
     n_seeds = checks.whole("n_seeds", n_seeds, 1, MAX_RUNS // (len(makers) * len(tasks)))
     seed = checks.whole("seed", seed, 0, MAX_SEED - n_seeds + 1)
     if (n_jobs := checks.whole("n_jobs", n_jobs, -1024, 1024)) == 0:
@@ -105,7 +105,7 @@ def evaluation_points(total: int, n_evals: int | None) -> tuple[int, ...]:
     return tuple(sorted({max(1, total * k * k // (n * n)) for k in range(1, n + 1)}))
 
 
-def _by_env(name: str, value: Any, tasks: dict[str, Task]) -> dict[str, Any]:
+def _by_env(name: str, value: Any, tasks: dict[str, EnvFactory]) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         return dict.fromkeys(tasks, value)
     if unknown := value.keys() - tasks.keys():
@@ -114,18 +114,24 @@ def _by_env(name: str, value: Any, tasks: dict[str, Task]) -> dict[str, Any]:
 
 
 def _setting(
-    name: str, task: Task, seed: int, points: tuple[int, ...], horizon: int | None, episodes: int | None, threshold: Any
+    name: str,
+    task: EnvFactory,
+    seed: int,
+    points: tuple[int, ...],
+    horizon: int | None,
+    episodes: int | None,
+    threshold: Any,
 ) -> Setting:
     env = task.make(seed)
-    judge = Judge(env, horizon, lambda: task.make(seed))
-    if judge.exact and not _same_table(env, task.make(seed)):
+    evaluator = Evaluator(env, horizon, lambda: task.make(seed))
+    if evaluator.exact and not _same_table(env, task.make(seed)):
         raise ValueError(
             f"{name} is a different problem each time that it is made. Pass one env, or a function that makes it from "
             "a `seed` argument"
         )
-    episodes = episodes or judge.usual_episodes(env)
-    course = Course(task, points, judge.horizon, episodes, judge.baselines(env, points[-1]))
-    registered = _registered_threshold(env, judge.horizon)
+    episodes = episodes or evaluator.usual_episodes(env)
+    course = Course(task, points, evaluator.horizon, episodes, evaluator.baselines(env, points[-1]))
+    registered = _registered_threshold(env, evaluator.horizon)
     registered = math.nan if registered > course.baselines.optimal else registered
     chosen = registered if threshold is None else checks.number("threshold", threshold)
     return Setting(name, course, env_settings_of(env) | {"time_limit": time_limit(env)}, chosen)
@@ -149,9 +155,9 @@ def _registered_threshold(env: gym.Env[Any, Any], horizon: int) -> float:
 def _key(outcome: Outcome) -> str:
     """The env's contents count as well as its recipe: a layout file may have been edited, or a map drawn at random."""
     course = outcome.job.course
-    env = course.task.make(0)
+    env = course.envs.make(0)
     env.reset(seed=0)
-    recipe = course.task.maker if course.task.varies else None
+    recipe = course.envs.maker if course.envs.varies else None
     scoring = course.points, course.horizon, course.n_eval_episodes
     return fingerprint(outcome.job.make, outcome.settings, env, recipe, scoring)
 

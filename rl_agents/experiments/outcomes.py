@@ -73,7 +73,7 @@ class Outcome:
         """The mean of returns over runs. Its interval stops at the optimum, where that bounds them."""
         value, low, high = statistics.mean(returns)
         course = self.env.course
-        if course.task.varies or online and course.horizon != self.env.settings["time_limit"]:
+        if course.envs.varies or online and course.horizon != self.env.settings["time_limit"]:
             return Estimate(value, low, high)
         bounded = returns.max(axis=-1) <= self.optimal + ROUNDING * abs(self.optimal)
         high = np.where(bounded, np.minimum(high, np.maximum(value, self.optimal)), high)

@@ -12,8 +12,8 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from rl_agents.experiments.outcomes import Outcome
-from rl_agents.experiments.summaries import heading
-from rl_agents.experiments.tables import printable, writable
+from rl_agents.experiments.reports.summaries import heading
+from rl_agents.experiments.reports.tables import printable, writable
 
 if TYPE_CHECKING:
     from rl_agents.experiments.results import Results

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.experiments import statistics, summaries
+from rl_agents.experiments import statistics
 from rl_agents.experiments.outcomes import Outcome
+from rl_agents.experiments.reports import summaries
+from rl_agents.experiments.reports.tables import Summary, write_csv
 from rl_agents.experiments.runs import Run
 from rl_agents.experiments.statistics import Estimate
-from rl_agents.experiments.tables import Summary, write_csv
 
 CURVE_COLUMNS = ("step", "policy_return", "online_return", "seconds", "status")
 PathLike = str | os.PathLike[str]
@@ -134,15 +135,15 @@ class Results:
         :param path: the file.
         :param episodes: GIFs to include, by caption.
         """
-        from rl_agents.experiments import report
+        from rl_agents.experiments.reports import page
 
         title = f"{len(self.agents)} agents" if len(self.agents) > 1 else self.agents[0]
         tables = summaries.comparison_tables(self, every_pair=True)
-        return report.write(path, f"{title} on {', '.join(self.envs)}", self, self.plot(), tables, episodes or {})
+        return page.write(path, f"{title} on {', '.join(self.envs)}", self, self.plot(), tables, episodes or {})
 
     def to_dict(self) -> dict[str, Any]:
         """The statistics, final returns, settings, seeds and versions, as plain data."""
-        from rl_agents.experiments.report import versions
+        from rl_agents.experiments.reports.page import versions
 
         agents = [
             outcome.statistics | {"settings": outcome.settings, "final_returns": outcome.final_returns.tolist()}

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.experiments.judging import Baselines, Judge
-from rl_agents.experiments.recipes import Recipe, is_ours
+from rl_agents.experiments.agent_factories import AgentFactory, is_ours
+from rl_agents.experiments.env_factories import EnvFactory, is_like_new_when_seeded
+from rl_agents.experiments.evaluation import Baselines, Evaluator
 from rl_agents.experiments.rewinding import Bookmark
-from rl_agents.experiments.tasks import Task, is_like_new_when_seeded
 from rl_agents.experiments.training import Trainer
 from rl_envs.compiled.kernel import CompileError
 
@@ -59,7 +59,7 @@ class Run(NamedTuple):
 class Course:
     """An env with its budget and its way of scoring: all that the agents on it share."""
 
-    task: Task
+    envs: EnvFactory
     points: tuple[int, ...]
     horizon: int
     n_eval_episodes: int
@@ -80,7 +80,7 @@ class Job:
 
     def trained(self, seed: int) -> tuple[Any, gym.Env[Any, Any]]:
         """The model that the run with this seed ends with, and its env."""
-        env = self.course.task.make(seed)
+        env = self.course.envs.make(seed)
         env.reset(seed=seed)
         with self.trainer.alone():
             trainer = self.trainer(self.make, env, seed)
@@ -89,10 +89,10 @@ class Job:
 
 
 class Runner:
-    """Does a job's runs in turn. Where that cannot change a result, they share one env, judge and agent."""
+    """Does a job's runs in turn. Where that cannot change a result, they share one env, evaluator and agent."""
 
     env: gym.Env[Any, Any]
-    judge: Judge
+    evaluator: Evaluator
 
     def __init__(self, job: Job) -> None:
         self.job, self.course, self.baselines = job, job.course, job.course.baselines
@@ -100,15 +100,15 @@ class Runner:
         self.bookmark: Bookmark | None = None
 
     def run(self, seed: int) -> Run:
-        task = self.course.task
+        task = self.course.envs
         if not self.shares_env:
             self.env = task.make(seed)
             self.env.reset(seed=seed)  # in case the agent does not seed it
             self.shares_env = not task.varies and _leaves_env_alone(self.job.make) and is_like_new_when_seeded(self.env)
-        if task.varies or not hasattr(self, "judge"):
-            self.judge = Judge(self.env, self.course.horizon, functools.partial(task.make, seed))
+        if task.varies or not hasattr(self, "evaluator"):
+            self.evaluator = Evaluator(self.env, self.course.horizon, functools.partial(task.make, seed))
         if task.varies:
-            self.baselines = self.judge.baselines(self.env, self.course.points[-1])
+            self.baselines = self.evaluator.baselines(self.env, self.course.points[-1])
         with self.job.trainer.alone():
             run = self._train_and_score(seed)
         if run.status != FINISHED:
@@ -123,7 +123,7 @@ class Runner:
             return self.trainer
         self.trainer: Trainer = self.job.trainer(self.job.make, self.env, seed)
         self.bookmark = Bookmark.of(self.trainer.model) if self.shares_env else None
-        self.score, self.is_quick = self.judge.follow(self.trainer.model, self.env)
+        self.score, self.is_quick = self.evaluator.follow(self.trainer.model, self.env)
         return self.trainer
 
     def _train_and_score(self, seed: int) -> Run:
@@ -177,6 +177,6 @@ def _diagnosis(failure: Exception) -> str:
 
 def _leaves_env_alone(make: Any) -> bool:
     """Whether `make` is only a built-in agent with settings. It then seeds its env, and changes nothing in it."""
-    while isinstance(make, functools.partial | Recipe):
-        make = make.agent if isinstance(make, Recipe) else make.func
+    while isinstance(make, functools.partial | AgentFactory):
+        make = make.agent if isinstance(make, AgentFactory) else make.func
     return isinstance(make, type) and is_ours(make) and make.__module__.startswith("rl_agents.")

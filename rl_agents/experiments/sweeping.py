@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.experiments import summaries
+from rl_agents.experiments.agent_factories import AgentFactory, merged
 from rl_agents.experiments.comparing import MAX_SEED, compare
-from rl_agents.experiments.entries import maker_of
 from rl_agents.experiments.outcomes import Outcome
-from rl_agents.experiments.recipes import Recipe, merged
+from rl_agents.experiments.preparation import maker_of
+from rl_agents.experiments.reports import summaries
+from rl_agents.experiments.reports.tables import Summary, TextTable, figure, percent, span, write_csv
 from rl_agents.experiments.results import CURVE_COLUMNS, PathLike, Results, curve_rows
 from rl_agents.experiments.statistics import Estimate
-from rl_agents.experiments.tables import Summary, Table, figure, percent, span, write_csv
 
 MAX_COMBINATIONS = 10_000
 ROWS_PRINTED = 20
@@ -94,7 +94,7 @@ def _name(settings: dict[str, Any]) -> str:
 
 def _with(make: Any, settings: dict[str, Any]) -> Any:
     """`make` with these settings. Entries that it already has in a dict, such as `policy_kwargs`, are kept."""
-    if isinstance(make, Recipe):
+    if isinstance(make, AgentFactory):
         return functools.partial(make, **settings)
     return functools.partial(make, **merged(getattr(make, "keywords", {}), settings))
 
@@ -174,7 +174,7 @@ class SweepResults:
             for own, outcome in self._ranked()
         ]
 
-    def _tables(self, most: int) -> list[Table]:
+    def _tables(self, most: int) -> list[TextTable]:
         def figures(outcome: Outcome) -> list[str]:
             (value, low, high), row = self._estimate(outcome), outcome.statistics
             return [figure(value), span(low, high), percent(row["failure_rate"]), percent(row["cap_rate"])]
@@ -183,7 +183,7 @@ class SweepResults:
         rows = [[*map(_shown, settings.values()), *figures(outcome)] for settings, outcome in ranked[:most]]
         notes = [f"{self.measure}."] + [f"The best {most} of {len(ranked):,} are shown."] * (len(ranked) > most)
         notes += summaries.irregularities(self.search.outcomes)[-most:]
-        search = Table(summaries.heading(ranked[0][1]), [*self.grid, *header], rows, notes, len(self.grid))
+        search = TextTable(summaries.heading(ranked[0][1]), [*self.grid, *header], rows, notes, len(self.grid))
         rows = [
             [f"{outcome.runs[0].seed} to {outcome.runs[-1].seed} ({kind})", *figures(outcome)]
             for kind, outcome in (("search", ranked[0][1]), ("fresh", chosen))
@@ -194,7 +194,7 @@ class SweepResults:
             for name, end in self.at_edge.items()
         ]
         notes += summaries.irregularities([chosen])
-        return [search, Table(f"Chosen: {chosen.agent}", ["seeds", *header], rows, notes)]
+        return [search, TextTable(f"Chosen: {chosen.agent}", ["seeds", *header], rows, notes)]
 
     def summary(self) -> Summary:
         """The best combinations and the chosen one's fresh score, as text to print."""
@@ -218,10 +218,10 @@ class SweepResults:
 
     def report(self, path: PathLike) -> Path:
         """Write one HTML file with the tables, the plot, the chosen settings, the seeds and the versions."""
-        from rl_agents.experiments import report
+        from rl_agents.experiments.reports import page
 
         title = f"Sweep of {', '.join(self.grid)} on {self.search.envs[0]}"
-        return report.write(path, title, self.fresh, self.plot(), self._tables(MAX_COMBINATIONS), {})
+        return page.write(path, title, self.fresh, self.plot(), self._tables(MAX_COMBINATIONS), {})
 
     def to_dict(self) -> dict[str, Any]:
         """The choice, its fresh score, every combination's statistics, the seeds and the versions, as plain data."""

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.callbacks import Glances
-from rl_agents.experiments.recipes import is_ours
+from rl_agents.experiments.agent_factories import is_ours
 from rl_envs.wrappers import sb3_class
 
 _global_streams = threading.RLock()

@@ -117,7 +117,7 @@ def _seconds_per_run(job: Job, seed: int) -> float:
     course, cost = job.course, math.inf
     try:
         with warnings.catch_warnings(action="ignore"):
-            env = course.task.make(seed)
+            env = course.envs.make(seed)
             model = job.make(env=env, seed=seed)
             model.predict(env.observation_space.sample(), deterministic=True)
             with model.learning(course.points[-1], log_interval=None) as session:

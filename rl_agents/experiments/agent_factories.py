@@ -40,7 +40,7 @@ def _passes_on_to_sb3(agent: Any) -> bool:
     return is_sb3 and any(p.kind is p.VAR_POSITIONAL for p in inspect.signature(agent).parameters.values())
 
 
-class Recipe:
+class AgentFactory:
     """Like `functools.partial(agent, policy, **settings)`. With no `policy`, it chooses one that suits the env."""
 
     def __init__(self, agent: Any, policy: str | None = None, **settings: Any) -> None:

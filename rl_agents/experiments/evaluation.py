@@ -30,7 +30,7 @@ class Baselines(NamedTuple):
     random: float
 
 
-class Judge:
+class Evaluator:
     """Scores policies for one env, within `horizon` steps: by default its time limit, or else 1,000.
 
     Rollouts are played in a copy of the env as it is then, so that drift and a wrapper's statistics carry over.
@@ -69,7 +69,7 @@ class Judge:
         """How many episodes a score should take: more where they last only a few steps, as in a card game."""
         if self.exact:
             return EPISODES
-        cut_short = Judge(env, BRIEF_STEPS, self._fresh).play(None, env, EPISODES, (1,))[1]
+        cut_short = Evaluator(env, BRIEF_STEPS, self._fresh).play(None, env, EPISODES, (1,))[1]
         return EPISODES if cut_short.any() else BRIEF_EPISODES
 
     def _scorer(self, steps: int) -> ExactScorer:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rl_agents.experiments.fingerprint import source_digest
-from rl_agents.experiments.tables import Table, escaped, writable
+from rl_agents.experiments.reports.tables import TextTable, escaped, writable
 
 if TYPE_CHECKING:
     from rl_agents.experiments.results import Results
@@ -68,7 +68,7 @@ def write(
     title: str,
     results: "Results",
     plot: Any,
-    tables: list[Table],
+    tables: list[TextTable],
     episodes: dict[str, bytes],
 ) -> Path:
     """Write the page. The settings and seeds are those of `results`."""
@@ -95,15 +95,15 @@ def _listed(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
-def _settings_tables(results: "Results") -> list[Table]:
+def _settings_tables(results: "Results") -> list[TextTable]:
     tables = []
     for env in results.envs:
         outcomes = results[env].outcomes
         course, seeds = outcomes[0].env.course, f"{results.seeds[0]} to {results.seeds[-1]}"
         scoring = {"horizon": course.horizon, "n_evals": len(course.points)}
         scoring |= {} if outcomes[0].exact else {"n_eval_episodes": course.n_eval_episodes}
-        made = _listed(outcomes[0].env.settings) + " (in the first run; each has its own)" * course.task.varies
+        made = _listed(outcomes[0].env.settings) + " (in the first run; each has its own)" * course.envs.varies
         rows = [("env", made), ("steps", f"{course.points[-1]:,}"), ("seeds", seeds), ("scoring", _listed(scoring))]
         rows += [(outcome.agent, _listed(outcome.settings)) for outcome in outcomes[:MAX_SETTINGS_SHOWN]]
-        tables.append(Table(env, ("of", "settings"), rows, n_names=2))
-    return [*tables, Table("Versions", ("of", "version"), list(versions().items()), n_names=2)]
+        tables.append(TextTable(env, ("of", "settings"), rows, n_names=2))
+    return [*tables, TextTable("Versions", ("of", "version"), list(versions().items()), n_names=2)]

@@ -15,7 +15,7 @@ FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 ABSENT = "-"
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Text in columns. The first `n_names` columns are names, and the rest are figures."""
 
     title: str
@@ -53,10 +53,10 @@ class Table(NamedTuple):
 class Summary(str):
     """Tables as text. A notebook shows them as HTML."""
 
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
 
     @classmethod
-    def of(cls, tables: Sequence[Table]) -> "Summary":
+    def of(cls, tables: Sequence[TextTable]) -> "Summary":
         summary = cls("\n\n".join(table.text() for table in tables))
         summary.tables = tables
         return summary

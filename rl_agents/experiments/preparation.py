@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.experiments.recipes import Recipe, is_ours
+from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.runs import Course, Job
 from rl_agents.experiments.training import OutsideTrainer, Trainer, learns_in_pieces
 from rl_envs.wrappers import only_watches, wrappers_of
@@ -34,14 +34,14 @@ def maker_of(agent: Any, called: str) -> Callable[..., Any]:
             f"{called} must be a class, or a callable that takes env= and seed= such as "
             f'functools.partial(QLearning, "TabularPolicy"), not a {type(agent).__name__}'
         )
-    return Recipe(agent) if isinstance(agent, type) else agent
+    return AgentFactory(agent) if isinstance(agent, type) else agent
 
 
 def enter(name: str, make: Callable[..., Any], course: Course, seeds: Sequence[int]) -> tuple[Job, dict[str, Any]]:
     """The job for this agent, and its settings. Settings that it refuses whatever the seed are an error here."""
     errors: list[Exception] = []
     for seed in seeds[:SEEDS_TRIED]:
-        env = course.task.make(seed)
+        env = course.envs.make(seed)
         wrappers = wrappers_of(env)
         try:
             model = make(env=env, seed=seed)

@@ -5,9 +5,9 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from rl_agents.experiments.outcomes import THRESHOLD_SHARE, Outcome
+from rl_agents.experiments.reports.tables import ABSENT, TextTable, figure, percent, span
 from rl_agents.experiments.runs import FINISHED
 from rl_agents.experiments.statistics import FEWEST_FOR_A_VERDICT
-from rl_agents.experiments.tables import ABSENT, Table, figure, percent, span
 
 if TYPE_CHECKING:
     from rl_agents.experiments.results import Results
@@ -16,7 +16,7 @@ MAX_AGENTS_IN_PAIRS = 12
 MAX_ERROR_LENGTH = 200
 
 
-def comparison_tables(results: "Results", every_pair: bool = False) -> list[Table]:
+def comparison_tables(results: "Results", every_pair: bool = False) -> list[TextTable]:
     """Returns, reliability and differences on each env, and then the IQM across them."""
     tables = []
     for part in (results[env] for env in results.envs):
@@ -27,7 +27,7 @@ def comparison_tables(results: "Results", every_pair: bool = False) -> list[Tabl
         means = results.interquartile_means()
         rows = [(agent, figure(value), span(low, high)) for agent, (value, low, high) in means.items()]
         note = "0 is the random policy, and 1 the optimal one (with no model: the threshold, or else the best run)."
-        tables.append(Table("Interquartile mean across envs", ("agent", "IQM", "95% interval"), rows, [note]))
+        tables.append(TextTable("Interquartile mean across envs", ("agent", "IQM", "95% interval"), rows, [note]))
     return tables
 
 
@@ -37,7 +37,7 @@ def heading(outcome: Outcome) -> str:
     return f"{outcome.env.name}: {n:,} seed{'s' * (n > 1)} of {outcome.points[-1]:,} steps"
 
 
-def returns_table(outcomes: list[Outcome]) -> Table:
+def returns_table(outcomes: list[Outcome]) -> TextTable:
     """Final returns on one env, beside the optimal and the random policy's."""
     first, course = outcomes[0], outcomes[0].env.course
     rows = [
@@ -53,10 +53,10 @@ def returns_table(outcomes: list[Outcome]) -> Table:
         "online: the return while learning, over the last tenth of the steps.",
     ]
     header = "agent", "policy", "95% interval", "worst", "best", "online", "95% interval"
-    return Table(heading(first), header, rows, notes)
+    return TextTable(heading(first), header, rows, notes)
 
 
-def reliability_table(outcomes: list[Outcome]) -> Table:
+def reliability_table(outcomes: list[Outcome]) -> TextTable:
     """Failures, and the cost of reaching the threshold."""
     threshold, rows = outcomes[0].statistics["threshold"], []
     for row in (outcome.statistics for outcome in outcomes):
@@ -77,7 +77,7 @@ def reliability_table(outcomes: list[Outcome]) -> Table:
     if math.isnan(threshold):
         title, notes = "Failures (give a threshold to count more)", ["capped: final episodes cut short."]
     header = "agent", "reached", "steps", "seconds", "failed", "diverged", "crashed", "capped"
-    return Table(title, header, rows, notes + irregularities(outcomes))
+    return TextTable(title, header, rows, notes + irregularities(outcomes))
 
 
 def irregularities(outcomes: list[Outcome]) -> list[str]:
@@ -97,7 +97,7 @@ def irregularities(outcomes: list[Outcome]) -> list[str]:
     return notes + ["A run that diverged or crashed counts as random, or as its last score if lower."] * any_failed
 
 
-def _differences_table(results: "Results", every_pair: bool) -> Table:
+def _differences_table(results: "Results", every_pair: bool) -> TextTable:
     best, *others = (outcome.agent for outcome in results.ranking())
     found = results.differences() if every_pair else [results.difference(other, best) for other in others]
     rows = [
@@ -106,4 +106,4 @@ def _differences_table(results: "Results", every_pair: bool) -> Table:
     ]
     notes = [f"A verdict needs {FEWEST_FOR_A_VERDICT} seeds."] * (len(results.seeds) < FEWEST_FOR_A_VERDICT)
     header = "agent", "against", "difference", "95% interval", "verdict"
-    return Table("Differences in the policy's return", header, rows, notes, n_names=2)
+    return TextTable("Differences in the policy's return", header, rows, notes, n_names=2)

@@ -16,7 +16,7 @@ FORGET_ON_SEEDING = ("rl_envs.", "gymnasium.envs.toy_text.")
 
 
 @dataclass(frozen=True)
-class Task:
+class EnvFactory:
     """A way to make an env. If it `varies`, `maker` takes the run's seed and each run has a problem of its own."""
 
     maker: Callable[..., Any]
@@ -34,25 +34,25 @@ def _single(env: Any) -> gym.Env[Any, Any]:
     return env
 
 
-def task_of(env: Any) -> Task:
+def env_factory_of(env: Any) -> EnvFactory:
     """The task for an id, an env, or a function that makes one."""
     if isinstance(env, str):  # the spec, unlike the id, means something in a process that has not registered it
         spec: Any = gym.registry.get(env) or gym.make(env).spec
-        return Task(functools.partial(gym.make, spec))
+        return EnvFactory(functools.partial(gym.make, spec))
     if callable(env):
         seed = inspect.signature(env).parameters.get("seed")
-        return Task(env, varies=seed is not None and seed.default is seed.empty)
-    return Task(functools.partial(copy_env, copy_env(_single(env))))
+        return EnvFactory(env, varies=seed is not None and seed.default is seed.empty)
+    return EnvFactory(functools.partial(copy_env, copy_env(_single(env))))
 
 
-def tasks_of(envs: Any) -> dict[str, Task]:
+def env_factories_of(envs: Any) -> dict[str, EnvFactory]:
     """One env, a list of them or a dict by name, as tasks by name."""
     if isinstance(envs, Mapping):
-        tasks = {str(name): task_of(env) for name, env in envs.items()}
+        tasks = {str(name): env_factory_of(env) for name, env in envs.items()}
     else:
         tasks, seen = {}, Counter[str]()
         for env in envs if isinstance(envs, list | tuple) else [envs]:
-            task = task_of(env)
+            task = env_factory_of(env)
             name = env if isinstance(env, str) else _name_of(task.make(0))
             seen[name] += 1
             tasks[name if seen[name] == 1 else f"{name} ({seen[name]})"] = task
