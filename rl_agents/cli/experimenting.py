@@ -22,6 +22,7 @@ from rl_agents.experiments.agent_factories import AgentFactory
 from rl_agents.experiments.reports.tables import printable, write_csv
 from rl_agents.experiments.runs import FINISHED
 from rl_agents.experiments.training import Trainer
+from rl_envs.files import write_file
 
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="Keep runs, plots and a report here.")]
 Seeds = Annotated[int, typer.Option("--seeds", parser=options.count, metavar="N", help="How many runs each gets.")]
@@ -160,7 +161,7 @@ def _write(results: Any, folder: Path) -> None:
     rows = results.statistics()
     write_csv(folder / "summary.csv", rows[0], (row.values() for row in rows))
     results.to_csv(folder / "curves.csv")
-    (folder / "results.json").write_text(json_text(results.to_dict()), encoding="utf-8")
+    write_file(folder / "results.json", json_text(results.to_dict()).encode())
     is_sweep = isinstance(results, experiments.SweepResults)
     plot = folder / ("sensitivity.png" if is_sweep else "curves.png")
     results.plot(plot).savefig(plot.with_suffix(".svg"))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rl_agents.experiments.fingerprint import fingerprint
 from rl_agents.experiments.outcomes import Outcome
+from rl_envs.files import write_file
 
 RUNS, EARLIER, MANIFEST = "runs", "earlier", ".written.json"
 
@@ -21,7 +22,7 @@ def identity(outcomes: list[Outcome], *more: object) -> str:
 
 
 class Folder:
-    """`moved_to` is where `writing` put the files that were in the way, if there were any."""
+    """The folder at `path`. `moved_to` is where `writing` put the files that were in the way, if there were any."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.runs = path.expanduser(), path.expanduser() / RUNS
@@ -36,7 +37,7 @@ class Folder:
 
         They replace only the same experiment's files, and only if nobody has changed those.
         """
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as name:
+        with tempfile.TemporaryDirectory() as name:
             yield Path(name)
             new = {path.name: _digest(path) for path in sorted(Path(name).iterdir())}
             earlier, old = self._manifest()
@@ -44,10 +45,11 @@ class Folder:
                 if path.is_file() and earlier == experiment and _digest(path) == old.get(path.name):
                     continue
                 if path.exists() and (path.name in new or path.is_file()):
-                    path.rename(self._attic() / path.name)
-            Path(name, MANIFEST).write_text(json.dumps({"experiment": experiment, "files": new}), encoding="utf-8")
-            for file in (MANIFEST, *new):
-                Path(name, file).replace(self.path / file)
+                    path.rename(self._earlier_folder() / path.name)
+            manifest = json.dumps({"experiment": experiment, "files": new})
+            write_file(self.path / MANIFEST, manifest.encode(), any_kind=True)
+            for file in new:
+                write_file(self.path / file, Path(name, file).read_bytes())
             self.written = list(new)
 
     def _manifest(self) -> tuple[str | None, dict[str, str]]:
@@ -58,7 +60,7 @@ class Folder:
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             return None, {}
 
-    def _attic(self) -> Path:
+    def _earlier_folder(self) -> Path:
         if self.moved_to is None:
             places = (self.path / EARLIER / str(number) for number in itertools.count(1))
             self.moved_to = next(place for place in places if not place.exists())

@@ -60,3 +60,23 @@ def test_a_run_in_which_no_episode_ends_can_be_reported(tmp_path):
     results = compare([QLearning], "rl_envs/Cliff-v0", 1, 1, n_jobs=1)
     assert results.to_csv(tmp_path / "curves.csv").read_text().splitlines()[1].split(",")[4:6] == ["-500.0", ""]
     assert "-500.0" in results.report(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("method", "name"), [("to_csv", "curves.csv"), ("report", "report.html")])
+def test_a_full_disk_leaves_the_earlier_file_whole(results, tmp_path, method, name):
+    resource = pytest.importorskip("resource")
+    write, limits = getattr(results, method), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = write(tmp_path / name).read_bytes()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            write(tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_a_table_never_replaces_a_file_of_another_kind(results, tmp_path):
+    page = results.report(tmp_path / "results")
+    with pytest.raises(FileExistsError, match="a web page"):
+        results.to_csv(page)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rl_agents.experiments.fingerprint import source_digest
-from rl_agents.experiments.reports.tables import TextTable, escaped, writable
+from rl_agents.experiments.reports.tables import TextTable, escaped
+from rl_envs.files import write_file
 
 if TYPE_CHECKING:
     from rl_agents.experiments.results import Results
@@ -82,9 +83,7 @@ def write(
         for caption, data in episodes.items()
     ]
     parts += ["<h2>Settings</h2>", *(table.html() for table in _settings_tables(results))]
-    target = writable(path)
-    target.write_text(PAGE.format(title=escaped(title), body="\n".join(parts)), encoding="utf-8")
-    return target
+    return write_file(path, PAGE.format(title=escaped(title), body="\n".join(parts)).encode())
 
 
 def _image(data: bytes, kind: str, description: str) -> str:

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rl_envs.files import write_file
+
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 ABSENT = "-"
@@ -119,5 +121,4 @@ def write_csv(path: str | os.PathLike[str], header: Iterable[str], rows: Iterabl
     writer = csv.writer(text)
     writer.writerow(map(cell, header))
     writer.writerows(map(cell, row) for row in rows)
-    writable(path).write_bytes(text.getvalue().encode(errors="backslashreplace"))
-    return writable(path)
+    return write_file(path, text.getvalue().encode(errors="backslashreplace"))
