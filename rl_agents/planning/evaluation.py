@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rl_agents.planning.chain import Chain, why_unbounded
-from rl_agents.planning.policies import policy_table
+from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, distance, expectation
 from rl_agents.planning.solution import Solution
 from rl_envs.finite import NEVER
@@ -33,7 +33,7 @@ def policy_evaluation(
     if horizon is not None and sweeps is not None:
         raise ValueError("give either horizon or sweeps, not both")
     task = Problem(problem, gamma)
-    table = policy_table(policy, task.model, deterministic)
+    table = PolicyReader(problem, task.model).probabilities(policy, deterministic)
     v, residuals = np.zeros(len(table)), []
     if horizon is not None:
         bound, converged, reason = 0.0, True, f"summed the horizon of {horizon} steps"

@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_agents.planning.chain import Chain, PrecisionError, Values, why_unbounded
 from rl_agents.planning.horizon import backward_induction
-from rl_agents.planning.policies import policy_table
+from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, chosen, distance, expectation, largest
 from rl_agents.planning.solution import Solution
 from rl_agents.planning.undiscounted import Endings
@@ -44,7 +44,7 @@ def policy_iteration(
         return backward_induction(task, horizon)
     endings = Endings(task) if task.gamma == 1 and not epsilon else None
     if initial_policy is not None:
-        table = policy_table(initial_policy, task.model, deterministic=True)
+        table = PolicyReader(problem, task.model).probabilities(initial_policy, deterministic=True)
         if (illegal := np.argwhere((table > 0) & ~task.legal)).size:
             raise ValueError(f"initial_policy takes the illegal action {illegal[0, 1]} in state {illegal[0, 0]}")
     elif endings is not None:

@@ -1,72 +1,84 @@
-"""Any policy as a table of probabilities."""
+"""Any policy as a table with a row for each state."""
 
+import contextlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
 
+from rl_agents.planning.graph import reachable
+from rl_agents.planning.masks import state_masks
 from rl_agents.planning.model import Model, model_of
 from rl_agents.planning.solution import Solution
+from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities, checked_table
+from rl_agents.policies import checked_table as checked_policy  # noqa: F401
 from rl_envs.compiled import Array
-from rl_envs.mdp import TOLERANCE
 
 
 def policy_table(policy: Any, problem: Any, deterministic: bool = False) -> Array:
     """The chance of each action in each state, as an array [states, actions].
 
-    :param policy: None for uniform over the legal actions, actions [states], probabilities [states, actions], a
-        `Solution`, or anything with `predict`.
+    :param policy: None for uniform over the legal actions; actions [states] or probabilities [states, actions]; a
+        function or a dict from an observation to either; a `Solution`; or anything with `predict`.
     :param problem: anything that `model_of` takes.
     :param deterministic: whether a solution or an agent acts as in `predict(deterministic=True)`. Arrays are as given.
     """
-    model = model_of(problem)
-    table = actions_or_probabilities(policy, model, deterministic)
-    return table if table.ndim == 2 else (table[:, None] == np.arange(model.mdp.n_actions)).astype(float)
+    return PolicyReader(problem).probabilities(policy, deterministic)
 
 
-def actions_or_probabilities(policy: Any, model: Model, deterministic: bool) -> Array:
-    """Like `policy_table`, but a deterministic policy may come as one action for each state."""
-    mdp = model.mdp
-    if policy is None:
-        legal = np.ones((mdp.n_states, mdp.n_actions)) if mdp.legal is None else mdp.legal
-        return legal / legal.sum(axis=1, keepdims=True)
-    if isinstance(policy, Solution):
-        policy = policy.policy if deterministic or policy.stochastic is None else policy.stochastic
-    elif hasattr(policy, "predict"):
-        check_spaces(policy, model.observation_space, mdp.n_actions)
-        batches = model.batches(one_hot=not hasattr(policy, "action_probs"))  # as SB3 would encode them
-        if deterministic:
-            parts = [_predictions(policy, batch, model.observation_space) for batch in batches]
-        else:
-            parts = [action_probabilities(policy, batch) for batch in batches]
-        policy = np.concatenate(parts)
-    return checked_policy(np.asarray(policy), mdp.n_states, mdp.n_actions)
+class PolicyReader:
+    """Asks policies about all the states of one problem, and gives them the masks that the env would give there."""
 
+    def __init__(self, problem: Any, model: Model | None = None) -> None:
+        self.problem, self.model = problem, model or model_of(problem)
+        self._action_space = spaces.Discrete(self.model.mdp.n_actions)
+        self._masks: dict[tuple[str, ...], Array | None] = {}
 
-def checked_policy(table: Array, n_states: int, n_actions: int) -> Array:
-    if table.dtype.kind not in "biuf" or table.shape not in ((n_states,), (n_states, n_actions)):
-        raise ValueError(
-            f"a policy must have `predict`, or be actions of shape ({n_states},) or probabilities of shape "
-            f"({n_states}, {n_actions}), not {table.dtype} of shape {table.shape}"
-        )
-    if table.ndim == 1:
-        good = (table >= 0) & (table < n_actions)
-        if table.dtype.kind == "f":
-            good &= table == table.round()
-        if not good.all():
-            state = good.argmin()
-            raise ValueError(f"the policy's action {table[state]} in state {state} is outside Discrete({n_actions})")
-        return table.astype(np.int64)
-    totals = table @ np.ones(n_actions)
-    if not (table.min() >= 0 and abs(totals - 1).max() <= TOLERANCE):
-        state = ((table >= 0).all(axis=1) & (abs(totals - 1) <= TOLERANCE)).argmin()
-        raise ValueError(f"probabilities must be non-negative and sum to 1, but state {state} has {table[state]}")
-    return np.ascontiguousarray(table / totals[:, None])
+    def probabilities(self, source: Any, deterministic: bool = False) -> Array:
+        """The policy as probabilities [states, actions]."""
+        return as_probabilities(self.table(source, deterministic), self.model.mdp.n_actions)
+
+    def table(self, source: Any, deterministic: bool) -> Array:
+        """Like `probabilities`, but a deterministic policy may come as one action for each state."""
+        mdp = self.model.mdp
+        if isinstance(source, Solution):
+            source = source.policy if deterministic or source.stochastic is None else source.stochastic
+        if source is None:
+            legal = self._masks_from(("env",))
+            legal = np.ones((mdp.n_states, mdp.n_actions)) if legal is None else legal
+            return legal / legal.sum(axis=1, keepdims=True)
+        if not (hasattr(source, "predict") or callable(source) or hasattr(source, "keys")):
+            return checked_table(np.asarray(source), mdp.n_states, mdp.n_actions)
+        policy = as_policy(source, self.model.observation_space, self._action_space)
+        if isinstance(policy, FunctionPolicy):
+            return self._function_table(policy)
+        return np.concatenate([policy.table(batch, deterministic, masks) for batch, masks in self.batches(policy)])
+
+    def batches(self, policy: Policy) -> Iterator[tuple[Any, Array | None]]:
+        """The observations of all states in order, a batch at a time, each with the masks that `policy` needs."""
+        masks, first = self._masks_from(policy.mask_sources), 0
+        for batch in self.model.batches(one_hot=isinstance(policy, SB3Policy)):
+            last = first + policy.batch_size(batch)
+            yield batch, None if masks is None else masks[first:last]
+            first = last
+
+    def _masks_from(self, sources: tuple[str, ...]) -> Array | None:
+        if sources not in self._masks:
+            self._masks[sources] = state_masks(self.problem, self.model, sources)
+        return self._masks[sources]
+
+    def _function_table(self, policy: Policy) -> Array:
+        """People leave out the states where no agent ever acts, such as walls and goals. Those stay uniform."""
+        table, needed = self.table(None, False), reachable(self.model)
+        table[needed] = policy.probabilities(self.model.observations(np.flatnonzero(needed)))
+        for state in np.flatnonzero(~needed):
+            with contextlib.suppress(LookupError, ValueError):
+                table[state] = policy.chances(policy.each(self.model.observations(np.array([state])))[0])
+        return table
 
 
 def check_spaces(agent: Any, observation_space: gym.Space[Any], n_actions: int | None) -> None:
@@ -113,14 +125,3 @@ def action_probabilities(model: Any, observations: Any) -> Array:
         f"the action probabilities of a {type(model).__name__} are unknown: give it an `action_probs(observations)` "
         "method, pass an array, or use deterministic=True"
     )
-
-
-def _predictions(agent: Any, batch: Any, space: gym.Space[Any]) -> Array:
-    """Deterministic actions. An unknown agent is asked one observation at a time: it might misread a batch silently."""
-    if hasattr(agent, "action_probs") or hasattr(getattr(agent, "policy", agent), "obs_to_tensor"):
-        return np.asarray(agent.predict(batch, deterministic=True)[0])
-    ask = asker(agent, deterministic=True)
-    try:
-        return np.array([np.asarray(ask(one)).item() for one in iterate(batch_space(space), batch)])
-    except (TypeError, IndexError):  # it takes only batches, as `evaluate_policy` gives them
-        return np.asarray(ask(batch))

@@ -7,8 +7,7 @@ import numpy as np
 
 from rl_agents.planning.backups import OUTCOMES_BETWEEN_INTERRUPTS
 from rl_agents.planning.chain import Chain, why_unbounded
-from rl_agents.planning.model import model_of
-from rl_agents.planning.policies import actions_or_probabilities, policy_table
+from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, expectation
 from rl_agents.planning.solution import Solution
 from rl_agents.planning.table import Table
@@ -48,7 +47,8 @@ class ExactScorer:
     """
 
     def __init__(self, env: Any, gamma: float = 1.0, horizon: int | None = None) -> None:
-        self.model, self.gamma = model_of(env), number("gamma", gamma, 0, 1)
+        self._reader = PolicyReader(env)
+        self.model, self.gamma = self._reader.model, number("gamma", gamma, 0, 1)
         self.horizon = self.model.time_limit if horizon is None else whole("horizon", horizon, 1, NEVER)
         self._flow = Flow(self.model.mdp, self.gamma)
         self._restart, self._advance = Kernel(self._flow, "restart"), Kernel(self._flow, "advance")
@@ -59,7 +59,7 @@ class ExactScorer:
 
     def score(self, policy: Any, deterministic: bool = True) -> Score:
         """The expected return of `policy`, and the chance that it is still running at the horizon."""
-        flow, table = self._flow, actions_or_probabilities(policy, self.model, deterministic)
+        flow, table = self._flow, self._reader.table(policy, deterministic)
         last = self.horizon or STEPS_BEFORE_SOLVING
         self._restart.call()
         if isinstance(policy, Solution) and policy.timetable is not None and policy.horizon is not None:
@@ -70,7 +70,7 @@ class ExactScorer:
         self._follow(table, last)
         if self.horizon is not None or not flow.count:
             return Score(flow.total, flow.running if flow.count else 0.0)
-        v = Chain(self._problem, policy_table(table, self.model)).values().v
+        v = Chain(self._problem, self._reader.probabilities(table)).values().v
         value = flow.total + flow.discount * float(expectation(flow.mass[flow.now], v))
         if np.isnan(value):
             raise UnboundedError(why_unbounded(self._problem, v))

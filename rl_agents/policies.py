@@ -1,0 +1,377 @@
+"""One way to ask any policy for its actions, probabilities and values, whoever made it.
+
+`as_policy` wraps what the user gave. Observations and actions are always the env's own, and a batch has the form that
+vector envs give. Probabilities have a column for each action, counted from 0.
+"""
+
+import copy
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+
+from rl_envs.compiled import Array
+from rl_envs.mdp import TOLERANCE
+
+
+class UnavailableError(ValueError):
+    """The policy cannot answer that question."""
+
+
+def as_policy(source: Any, observation_space: Any, action_space: Any, seed: Any = None) -> "Policy":
+    """`source` as a `Policy` for an env with these spaces. One that was made for other spaces is refused.
+
+    :param source: None for uniform over the legal actions; an agent, a solution, an SB3 model or policy, or anything
+        else with `predict`; a function or a dict from an observation to an action or to probabilities; or an array of
+        actions or of probabilities, by observation.
+    :param seed: the seed of the draws that are made on the policy's behalf.
+    """
+    kind: type[Policy]
+    if source is None:
+        kind = UniformPolicy
+    elif hasattr(source, "predict"):
+        kind = SB3Policy if hasattr(getattr(source, "policy", source), "obs_to_tensor") else ModelPolicy
+    else:
+        kind = FunctionPolicy if callable(source) or isinstance(source, Mapping) else ArrayPolicy
+    return kind(source, observation_space, action_space, seed)
+
+
+def current_mask(env: gym.Env[Any, Any], info: Mapping[str, Any], *sources: str | bool) -> Any:
+    """The legal actions in `env` now, from the first of `sources` that it has, or else None.
+
+    :param info: what the last `reset` or `step` returned.
+    :param sources: "env" for its `action_masks()`, and "info" for `info["action_mask"]`.
+    """
+    for source in sources:
+        if source == "env" and env.has_wrapper_attr("action_masks"):
+            return env.get_wrapper_attr("action_masks")()
+        if source == "info" and "action_mask" in info:
+            return info["action_mask"]
+    return None
+
+
+def checked_table(table: Array, n_states: int, n_actions: int, first_action: int = 0) -> Array:
+    """An action for each state, counted from 0, or probabilities [states, actions] that sum to exactly 1."""
+    if table.dtype.kind not in "biuf" or table.shape not in ((n_states,), (n_states, n_actions)):
+        raise ValueError(
+            f"a policy must have `predict`, or be a function, a dict, actions of shape ({n_states},) or probabilities "
+            f"of shape ({n_states}, {n_actions}), not {table.dtype} of shape {table.shape}"
+        )
+    if table.ndim == 1:
+        good = (table >= first_action) & (table < first_action + n_actions)
+        if table.dtype.kind == "f":
+            good &= table == table.round()
+        if not good.all():
+            state, space = good.argmin(), spaces.Discrete(n_actions, start=first_action)
+            raise ValueError(f"the policy's action {table[state]} in state {state} is outside {space}")
+        return table.astype(np.int64) - first_action
+    totals = table @ np.ones(n_actions)
+    if not (table.min() >= 0 and abs(totals - 1).max() <= TOLERANCE):
+        state = ((table >= 0).all(axis=1) & (abs(totals - 1) <= TOLERANCE)).argmin()
+        raise ValueError(f"probabilities must be non-negative and sum to 1, but state {state} has {table[state]}")
+    return np.ascontiguousarray(table / totals[:, None])
+
+
+def as_probabilities(table: Array, n_actions: int) -> Array:
+    """The result of `checked_table` as probabilities [states, actions]."""
+    return table if table.ndim == 2 else (table[:, None] == np.arange(n_actions)).astype(float)
+
+
+class Policy:
+    """The questions that can be put to a policy. Those it cannot answer raise `UnavailableError`."""
+
+    mask_sources: tuple[str, ...] = ()
+    """Where its masks come from, as in `current_mask`. It is empty if the policy takes none."""
+    knows_probabilities = True
+    """Whether `probabilities` is sure to answer, given discrete actions."""
+    recurrent = False
+    """Whether it is known to remember earlier steps, so that only `act` can ask it."""
+    normalizer: Any = None
+    """The `VecNormalize` that it learned behind. Set this to None if the observations given are normalized already."""
+
+    def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
+        self.source, self.observation_space, self.action_space = source, observation_space, action_space
+        self.discrete, self.seed = isinstance(action_space, spaces.Discrete), seed
+
+    def mask(self, env: gym.Env[Any, Any], info: Mapping[str, Any]) -> Any:
+        """The mask to give this policy in `env` now, where `info` is from the last `reset` or `step`."""
+        return current_mask(env, info, *self.mask_sources)
+
+    def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
+        """The action for one observation, and the `state` to pass at the episode's next step.
+
+        `deterministic` matters only to what has `predict`. Other policies act as they are written.
+        """
+        batch = concatenate(self.observation_space, [observation], create_empty_array(self.observation_space))
+        return self._draw(self.probabilities(batch, None if mask is None else np.asarray(mask)[None])[0]), None
+
+    def table(self, batch: Any, deterministic: bool, masks: Any = None) -> Array:
+        """How `act` chooses among discrete actions at each observation, in either form of `checked_table`."""
+        return self.probabilities(batch, masks)
+
+    def probabilities(self, batch: Any, masks: Any = None) -> Array:
+        """The chance of each action under `act(deterministic=False)`, as [observations, actions]."""
+        raise UnavailableError(
+            f"a {type(self.source).__name__} has no action probabilities, so they are unknown: give it an "
+            "`action_probs(observations)` method, pass an array, or use deterministic=True"
+        )
+
+    def values(self, batch: Any, masks: Any = None) -> Array:
+        """The estimated value of each observation."""
+        raise UnavailableError(f"{type(self.source).__name__} has no values")
+
+    def action_values(self, batch: Any, masks: Any = None) -> Array:
+        """The estimated value of each action, as [observations, actions]."""
+        raise UnavailableError(f"{type(self.source).__name__} has no action values")
+
+    def each(self, batch: Any) -> list[Any]:
+        """The observations of a batch, one by one."""
+        return list(iterate(batch_space(self.observation_space), batch))
+
+    def batch_size(self, batch: Any) -> int:
+        """How many observations a batch holds."""
+        return len(batch if isinstance(batch, np.ndarray) else self.each(batch))
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def _draw(self, chances: Array) -> int:
+        return int(self.action_space.start + self._random.choice(len(chances), p=chances / chances.sum()))
+
+    def _checked(self, answers: Any, n: int) -> Array:
+        return checked_table(np.asarray(answers), n, self.action_space.n, self.action_space.start)
+
+
+class UniformPolicy(Policy):
+    """Every legal action is equally likely."""
+
+    mask_sources = ("env",)
+
+    @cached_property
+    def _sampler(self) -> Any:
+        sampler = copy.deepcopy(self.action_space)
+        sampler.seed(self.seed if isinstance(self.seed, int) else int(self._random.integers(2**62)))
+        return sampler
+
+    def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
+        if mask is None or not isinstance(self.action_space, spaces.Discrete | spaces.MultiDiscrete):
+            return self._sampler.sample(), None
+        mask = np.asarray(mask, np.int8)
+        if isinstance(self.action_space, spaces.MultiDiscrete):  # the masks of its parts come end to end
+            mask = tuple(np.split(mask, self.action_space.nvec.cumsum()[:-1]))
+        return self._sampler.sample(mask), None
+
+    def probabilities(self, batch: Any, masks: Any = None) -> Array:
+        legal = np.ones((self.batch_size(batch), self.action_space.n)) if masks is None else np.asarray(masks, bool)
+        return legal / legal.sum(axis=1, keepdims=True)
+
+
+class ArrayPolicy(Policy):
+    """An action or a row of probabilities for each observation of a Discrete or MultiDiscrete space."""
+
+    def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
+        super().__init__(source, observation_space, action_space, seed)
+        if not (self.discrete and isinstance(observation_space, spaces.Discrete | spaces.MultiDiscrete)):
+            raise ValueError(
+                "a policy must have `predict`, or be a function or a dict; an array needs finite observations and "
+                "Discrete actions"
+            )
+        self._shape = np.ravel(getattr(observation_space, "nvec", getattr(observation_space, "n", 0)))
+        self._rows = as_probabilities(self._checked(source, int(self._shape.prod())), action_space.n)
+
+    def probabilities(self, batch: Any, masks: Any = None) -> Array:
+        digits = np.reshape(batch - self.observation_space.start, (len(batch), -1))
+        return self._rows[np.ravel_multi_index(tuple(digits.T), self._shape)]
+
+
+class FunctionPolicy(Policy):
+    """A function or a dict that gives, for one observation, an action or the probabilities of all actions.
+
+    Probabilities are a row or a dict by action. The keys of a dict are numbers, or tuples of numbers.
+    """
+
+    knows_probabilities = False  # a function may draw its action at random
+
+    def _answer(self, observation: Any) -> Any:
+        if not isinstance(self.source, Mapping):
+            return self.source(observation)
+        key = tuple(np.ravel(observation).tolist()) if np.ndim(observation) else np.asarray(observation).item()
+        if key in self.source:
+            return self.source[key]
+        try:
+            return copy.copy(self.source)[key]  # a defaultdict answers, and the user's stays as it is
+        except KeyError:
+            raise UnavailableError(f"the policy's dict has no entry for the observation {key}") from None
+
+    def chances(self, observation: Any) -> Array:
+        """The probabilities at one observation."""
+        answer, space = self._answer(observation), self.action_space
+        if isinstance(answer, Mapping):
+            answer = [answer.get(space.start + action, 0.0) for action in range(space.n)]
+        try:
+            return as_probabilities(self._checked([np.squeeze(answer)], 1), space.n)[0]
+        except ValueError:
+            raise ValueError(
+                f"for the observation {observation} the policy gives {answer!r}, which is neither an action of {space} "
+                f"nor {space.n} probabilities that sum to 1"
+            ) from None
+
+    def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
+        return self._draw(self.chances(observation)) if self.discrete else self._answer(observation), None
+
+    def probabilities(self, batch: Any, masks: Any = None) -> Array:
+        return _repeatable(lambda: [self.chances(observation) for observation in self.each(batch)])
+
+
+class ModelPolicy(Policy):
+    """One of our agents, a solution, or anything else with `predict`. Each method gets only the arguments it takes."""
+
+    def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
+        super().__init__(source, observation_space, action_space, seed)
+        self._check_spaces()
+        self._takes = inspect.signature(source.predict).parameters
+        self._takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in self._takes.values())
+        masks = getattr(source, "action_masks", "action_masks" in self._takes)
+        self.mask_sources = (masks,) if masks in ("env", "info") else ("env", "info") if masks is True else ()
+        self.knows_probabilities = hasattr(source, "action_probs")
+        self.normalizer = source.get_vec_normalize_env() if hasattr(source, "get_vec_normalize_env") else None
+
+    def _check_spaces(self) -> None:
+        """A model made for another env would answer without complaint wherever its table is large enough."""
+        seen, taken = (getattr(self.source, name, None) for name in ("observation_space", "action_space"))
+        given = self.observation_space
+        if isinstance(seen, gym.Space) and seen != given and not _is_transposed_image(seen, given):
+            raise ValueError(f"the policy observes {seen}, but the env's observation space is {given}")
+        if isinstance(taken, gym.Space) and taken != self.action_space:
+            raise ValueError(f"the policy acts in {taken}, but the env's action space is {self.action_space}")
+
+    def _normalized(self, observations: Any) -> Any:
+        """Observations as the model saw them while it learned, which may have been behind SB3's `VecNormalize`."""
+        return observations if self.normalizer is None else self.normalizer.normalize_obs(observations)
+
+    def _predict(self, observations: Any, deterministic: bool, masks: Any, state: Any = None) -> tuple[Any, Any]:
+        options: dict[str, Any] = {} if state is None else {"state": state}
+        if self._takes_any or "deterministic" in self._takes:
+            options["deterministic"] = deterministic
+        if self.mask_sources and masks is not None:
+            options["action_masks"] = np.array(masks)  # torch warns of a read-only one
+        answer = self.source.predict(self._normalized(observations), **options)
+        return answer if isinstance(answer, tuple) else (answer, None)
+
+    def _ask(self, name: str, batch: Any, masks: Any) -> Array:
+        method = getattr(self.source, name)
+        masked = self.mask_sources and masks is not None and "action_masks" in inspect.signature(method).parameters
+        return np.asarray(method(self._normalized(batch), **({"action_masks": masks} if masked else {})), float)
+
+    def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
+        if not deterministic and getattr(self.source, "stochastic", None) is not None:  # a solution has no seed
+            return super().act(observation, deterministic, mask)
+        action, state = self._predict(observation, deterministic, mask, state)
+        return np.asarray(action).item() if self.discrete else action, state
+
+    def table(self, batch: Any, deterministic: bool, masks: Any = None) -> Array:
+        if not deterministic:
+            return self.probabilities(batch, masks)
+        if self.knows_probabilities:
+            actions = self._memoryless(batch, masks)
+        else:
+            actions = _repeatable(lambda: self._one_by_one(batch, masks))
+        return self._checked(actions, len(actions))
+
+    def _memoryless(self, observations: Any, masks: Any) -> Array:
+        actions, state = self._predict(observations, True, masks)
+        if state is not None:
+            raise UnavailableError(
+                f"a {type(self.source).__name__} remembers earlier steps, so it has no one action for each state"
+            )
+        return np.asarray(actions)
+
+    def _one_by_one(self, batch: Any, masks: Any) -> Any:
+        """An unknown model might misread a batch without a word."""
+        try:
+            pairs = enumerate(self.each(batch))
+            return [self._memoryless(one, None if masks is None else masks[i]).item() for i, one in pairs]
+        except (TypeError, IndexError):  # it takes only batches, as `evaluate_policy` gives them
+            return self._memoryless(batch, masks)
+
+    def probabilities(self, batch: Any, masks: Any = None) -> Array:
+        if not (self.discrete and self.knows_probabilities):
+            return super().probabilities(batch)
+        chances = self._ask("action_probs", batch, masks)
+        return self._checked(chances, len(chances))
+
+    def values(self, batch: Any, masks: Any = None) -> Array:
+        return self._ask("value", batch, masks) if hasattr(self.source, "value") else super().values(batch)
+
+    def action_values(self, batch: Any, masks: Any = None) -> Array:
+        return self._ask("q_values", batch, masks) if hasattr(self.source, "q_values") else super().action_values(batch)
+
+
+class SB3Policy(ModelPolicy):
+    """A model of SB3 or sb3-contrib, or its bare policy. It is not left to draw from global streams."""
+
+    def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
+        super().__init__(source, observation_space, action_space, seed)
+        self._network, self._torch = getattr(source, "policy", source), sys.modules["torch"]
+        self.recurrent = hasattr(self._network, "lstm_actor")
+        self.knows_probabilities = not self.recurrent
+
+    def _forward(self, function: Callable[..., Any], batch: Any, **options: Any) -> Any:
+        if self.recurrent:
+            raise UnavailableError(f"the answers of a {type(self.source).__name__} depend on the earlier steps")
+        self._network.set_training_mode(False)
+        with self._torch.no_grad():
+            return function(self._network.obs_to_tensor(self._normalized(batch))[0], **options)
+
+    def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
+        if deterministic:
+            return super().act(observation, True, mask, state)
+        if self.discrete and self.knows_probabilities:
+            return Policy.act(self, observation, False, mask)
+        with self._torch.random.fork_rng([]):
+            self._torch.default_generator.manual_seed(int(self._random.integers(2**62)))
+            return super().act(observation, False, mask, state)
+
+    def probabilities(self, batch: Any, masks: Any = None) -> Array:
+        if not self.discrete:
+            return super().probabilities(batch)
+        if hasattr(self._network, "get_distribution"):
+            options = {"action_masks": np.array(masks)} if self.mask_sources and masks is not None else {}
+            logits = self._forward(self._network.get_distribution, batch, **options).distribution.logits
+            return logits.double().softmax(-1).cpu().numpy()
+        epsilon, n = getattr(self.source, "exploration_rate", 0.0), self.action_space.n
+        return (1 - epsilon) * as_probabilities(self.table(batch, True, masks), n) + epsilon / n
+
+    def values(self, batch: Any, masks: Any = None) -> Array:
+        if hasattr(self._network, "predict_values"):
+            return self._forward(self._network.predict_values, batch)[:, 0].cpu().numpy()
+        return self.action_values(batch).max(axis=1) if hasattr(self._network, "q_net") else super().values(batch)
+
+    def action_values(self, batch: Any, masks: Any = None) -> Array:
+        if hasattr(self._network, "q_net"):
+            return self._forward(self._network.q_net, batch).cpu().numpy()
+        return super().action_values(batch)
+
+
+def _is_transposed_image(seen: Any, given: Any) -> bool:
+    """SB3 moves an image's channels to the front, and its `predict` takes either order."""
+    return isinstance(given, spaces.Box) and len(given.shape) == 3 and seen.shape == (given.shape[2], *given.shape[:2])
+
+
+def _repeatable(ask: Callable[[], Any]) -> Array:
+    """The answers of `ask`, which must be the same each time: one random draw would be taken for the whole policy."""
+    answers = np.asarray(ask())
+    for _ in range(max(1, 256 // len(answers))):
+        if not np.array_equal(answers, ask()):
+            raise UnavailableError(
+                "the policy gives different actions for the same observation; if it draws at random, give its "
+                "probabilities instead"
+            )
+    return answers
