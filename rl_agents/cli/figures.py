@@ -43,6 +43,8 @@ def figure(
 
 
 def _write(path: Path, runs: int | None, dpi: int) -> tuple[Path, float]:
+    from rl_agents.plots.style import saved
+
     started = time.perf_counter()
-    figures.draw(path.stem, runs).savefig(path, dpi=dpi)
+    saved(figures.draw(path.stem, runs), path, dpi)
     return path, time.perf_counter() - started

@@ -120,9 +120,9 @@ class Results:
 
         :param path: where to save it, if anywhere. The suffix, such as `.png` or `.svg`, chooses the format.
         """
-        from rl_agents.experiments import plots
+        from rl_agents.plots import comparisons, style
 
-        return plots.saved(plots.learning_curves(self), path)
+        return style.saved(comparisons.learning_curves(self), path)
 
     def to_csv(self, path: PathLike) -> Path:
         """Write a row for each env, agent, seed and evaluation point."""

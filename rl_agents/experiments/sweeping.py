@@ -202,9 +202,9 @@ class SweepResults:
 
     def plot(self, path: PathLike | None = None) -> Any:
         """A matplotlib figure of the score against each setting. With a `path`, it is saved there too."""
-        from rl_agents.experiments import plots
+        from rl_agents.plots import comparisons, style
 
-        return plots.saved(plots.sensitivity(self), path)
+        return style.saved(comparisons.sensitivity(self), path)
 
     def to_csv(self, path: PathLike) -> Path:
         """Write a row for each combination, seed and evaluation point. `phase` is "search" or "fresh"."""

@@ -50,7 +50,9 @@ def draw(name: str, runs: int | None = None) -> "Figure":
     :param name: a figure's number, such as "2.2", or an example's, such as "example-6.6".
     :param runs: how many runs to average instead of the usual number. Figures that average none ignore it.
     """
-    function = script(name)
+    from rl_agents.plots.style import styled
+
+    function = styled(script(name))
     if runs is None or "runs" not in inspect.signature(function).parameters:
         return function()
     return function(runs=checks.whole("runs", runs, 1))

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rl_agents import UCB, EpsilonGreedy, GradientBandit, testbed
-from rl_agents.figures.style import SERIES, curve, label, panels
+from rl_agents.plots.panels import curve, label, panels
+from rl_agents.plots.style import SERIES
 
 OPTIMAL = "share of pulls on the best arm"
 

@@ -8,7 +8,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from rl_agents import MCPrediction, MonteCarlo, solve
-from rl_agents.figures.style import SERIES, panels, surface
+from rl_agents.plots.panels import panels, surface
+from rl_agents.plots.style import SERIES
 from rl_envs import FiniteEnv, FiniteMDP
 from rl_envs.compiled import Array
 from rl_envs.problems import Blackjack
@@ -77,6 +78,6 @@ def figure_5_2() -> Figure:
         left.text(5.5, 20, "stick", ha="center", size="large")
         left.text(9, 13, "hit", ha="center", size="large")
         left.set(title=f"{name}: policy", **AXES)
-        left.legend(loc="upper right", frameon=False, fontsize="small")
+        left.legend(loc="upper right", fontsize="small")
         show_values(right, q[states].max(axis=2), f"{name}: values")
     return figure

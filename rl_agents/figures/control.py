@@ -19,7 +19,8 @@ from rl_agents import (
     replicate,
     solve,
 )
-from rl_agents.figures.style import GREY, SERIES, curve, label, level, panels
+from rl_agents.plots.panels import curve, label, level, panels
+from rl_agents.plots.style import GREY, SERIES
 
 
 def unlimited(name: str) -> Any:

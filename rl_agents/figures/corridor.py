@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rl_agents import REINFORCE, replicate
-from rl_agents.figures.style import curve, label, level, panels
+from rl_agents.plots.panels import curve, label, level, panels
 
 COLLAPSED = 10_000  # steps in one episode: the policy has become all but deterministic, and cannot recover
 

@@ -9,7 +9,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from rl_agents import plot_policy, policy_evaluation, policy_iteration, solve, value_iteration
-from rl_agents.figures.style import GREY, SCALE, SERIES, label, panels, shades, surface
+from rl_agents.plots.panels import label, panels, shades, surface
+from rl_agents.plots.style import GREY, SCALE, SERIES
 from rl_envs.compiled import Array
 
 MOVES = colormaps["RdBu"].resampled(11)

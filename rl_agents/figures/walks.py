@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rl_agents import MCPrediction, StateAggregation, TDLambda, TDPrediction, policy_evaluation, replicate
-from rl_agents.figures.style import GREY, SERIES, curve, label, mark, panels, shades
+from rl_agents.plots.panels import curve, label, mark, panels, shades
+from rl_agents.plots.style import GREY, SERIES
 
 ALPHAS = np.linspace(0, 1, 26) ** 1.5  # closer together near 0, where the curves bend most
 LAMBDAS = (0, 0.4, 0.8, 0.9, 0.95, 0.975, 0.99, 1)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colors, pyplot, ticker
 from matplotlib.axes import Axes
 
+from rl_agents.plots.style import INK, SCALE, SERIES, colour, styled
 from rl_agents.viewer.casting import env_for
 from rl_agents.viewer.overlays import Quantities
 from rl_agents.viewer.stage import grid_of
@@ -13,19 +14,11 @@ from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
 from rl_envs.problems import Blackjack, CarRental
-from rl_envs.rendering import style
 from rl_envs.rendering.canvas import figure
 from rl_envs.rendering.tiles import tile_colour
 
 MAX_LABELLED = 16  # the longest side of a map whose cells are written in
 MAX_ARROWS = 40  # along each side
-
-
-def _rgb(colour: style.Colour) -> tuple[float, float, float]:
-    return colour[0] / 255, colour[1] / 255, colour[2] / 255
-
-
-SCALE = colors.ListedColormap([_rgb(style.unpacked(c)) for c in style.VALUES]).with_extremes(bad=_rgb(style.FLOOR))
 
 
 class Map(NamedTuple):
@@ -35,6 +28,7 @@ class Map(NamedTuple):
     grid: Any = None
 
 
+@styled
 def plot_values(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
     """Plot each state's value, or a bandit agent's estimate of each arm. States that cannot be reached are blank.
 
@@ -47,12 +41,12 @@ def plot_values(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
     values = quantities.read("q" if isinstance(bare, BanditEnv) else "values", model)
     ax = ax or _new_axes()
     if isinstance(bare, BanditEnv):
-        ax.bar(range(bare.n_actions), values[0], color=_rgb(style.SKY), label="estimate")
-        ax.plot(bare.means, "D", color=_rgb(style.INK), label="true mean")
+        ax.bar(range(bare.n_actions), values[0], color=SERIES[5], label="estimate")
+        ax.plot(bare.means, "D", color=INK, label="true mean")
         ax.set(xlabel="arm", ylabel="mean reward")
         ax.legend()
     elif (layout := _map(bare, ax)) is None:
-        ax.plot(values, color=_rgb(style.BLUE), marker="o" if len(values) <= 30 else "")
+        ax.plot(values, color=SERIES[0], marker="o" if len(values) <= 30 else "")
         ax.set(xlabel="state", ylabel="value")
     else:
         cells = np.append(values, np.nan)[layout.states]
@@ -60,7 +54,7 @@ def plot_values(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
         ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), label="value")
         for (row, column), value in np.ndenumerate(cells if max(cells.shape) <= MAX_LABELLED else np.zeros((0, 0))):
             if value == value:
-                ink = "white" if image.to_rgba(value)[1] < 0.6 else _rgb(style.INK)
+                ink = "white" if image.to_rgba(value)[1] < 0.6 else INK
                 ax.text(column, row, figure(value), ha="center", va="center", color=ink, size=_text_size(cells))
         _draw_tiles(layout, ax)
         return ax
@@ -68,6 +62,7 @@ def plot_values(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@styled
 def plot_policy(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
     """Plot the policy: arrows on a grid, the likeliest action on other maps, and else each action's chance by state.
 
@@ -79,7 +74,7 @@ def plot_policy(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
     policy, names = Quantities(spare).read("policy", model), action_names(spare)
     ax = ax or _new_axes()
     if isinstance(spare.unwrapped, BanditEnv):
-        ax.bar(range(policy.shape[1]), policy[0], color=_rgb(style.BLUE))
+        ax.bar(range(policy.shape[1]), policy[0], color=SERIES[0])
         ax.set(xlabel="arm", ylabel="chance")
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     elif (layout := _map(spare.unwrapped, ax)) is None:
@@ -139,8 +134,8 @@ def _draw_tiles(layout: Map, ax: Axes) -> None:
     cells = layout.grid.cells
     picture = np.zeros((*cells.shape, 4))
     for name, tile in layout.grid.tiles.items():
-        if colour := tile_colour(tile):
-            picture[cells == name] = *_rgb(colour), 1
+        if rgb := tile_colour(tile):
+            picture[cells == name] = colors.to_rgba(colour(rgb))
             for row, column in np.argwhere(cells == name) if name != "#" and max(cells.shape) <= MAX_LABELLED else ():
                 ax.text(column, row, name, ha="center", va="center", color="white", weight="bold", parse_math=False)
     ax.imshow(picture, interpolation="nearest")
@@ -158,4 +153,4 @@ def _draw_arrows(layout: Map, policy: Array, ax: Axes) -> None:
     lengths = np.sqrt(policy[states[cell], action]) * 0.45 * stride / np.hypot(*moves.T).clip(1)
     down, right = moves.T * lengths
     options: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "xy", "scale": 1, "width": 0.045 * stride}
-    ax.quiver(columns, rows, right, down, color=_rgb(style.INK), headwidth=4, headlength=4, headaxislength=4, **options)
+    ax.quiver(columns, rows, right, down, color=INK, headwidth=4, headlength=4, headaxislength=4, **options)

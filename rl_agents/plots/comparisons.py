@@ -1,8 +1,6 @@
 """Learning curves and sensitivity plots, on figures that need no display."""
 
-import io
 import math
-import os
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -13,42 +11,16 @@ from matplotlib.figure import Figure
 
 from rl_agents.experiments.outcomes import Outcome
 from rl_agents.experiments.reports.summaries import heading
-from rl_agents.experiments.reports.tables import printable, writable
+from rl_agents.experiments.reports.tables import printable
+from rl_agents.plots.style import INK, MARKERS, SERIES, Plot, styled
 
 if TYPE_CHECKING:
     from rl_agents.experiments.results import Results
     from rl_agents.experiments.sweeping import SweepResults
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#8C6D31", "#882255", "#555555")
-MARKERS = "osD^vP<X>"
-STYLE: Any = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.titlesize": 11,
-    "grid.color": "#E8E8E8",
-}
+EXTRA_STYLE: Any = {"axes.grid": True, "text.parse_math": False}  # a $ in an agent's name is only text
 WIDE_RANGE = 20
 DOTS_SHOWN = 200
-
-
-class Plot(Figure):
-    """A figure that a notebook shows without pyplot."""
-
-    def _repr_png_(self) -> bytes:
-        data = io.BytesIO()
-        self.savefig(data, format="png")
-        return data.getvalue()
-
-
-def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
-    """`figure`, written to `path` if there is one."""
-    if path is not None:
-        figure.savefig(writable(path), dpi=130)
-    return figure
 
 
 def _label(text: str, width: int = 40) -> str:
@@ -56,10 +28,11 @@ def _label(text: str, width: int = 40) -> str:
 
 
 def _look(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+    return {"color": SERIES[index % len(SERIES)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-@matplotlib.rc_context(STYLE)
+@styled
+@matplotlib.rc_context(EXTRA_STYLE)
 def learning_curves(results: "Results") -> Figure:
     """For each env: the deterministic policy's return, the online return, and each run's final return."""
     height = max(4.0, 0.22 * len(results.agents))
@@ -100,7 +73,7 @@ def _add_legend(figure: Figure, lines: dict[tuple[int, str], Any]) -> None:
     """The labels are set afterwards, because matplotlib hides those that start with an underscore."""
     names = [_label(name) for _, name in lines]
     columns = max(1, min(len(names), 170 // (8 + min(40, max(map(len, names))))))
-    legend = figure.legend(lines.values(), ["x"] * len(names), loc="outside lower center", ncols=columns, frameon=False)
+    legend = figure.legend(lines.values(), ["x"] * len(names), loc="outside lower center", ncols=columns)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)
 
@@ -117,7 +90,7 @@ def _draw_runs(axes: Any, position: int, outcome: Outcome) -> None:
 def _draw_baselines(axes: Any, outcome: Outcome) -> dict[tuple[int, str], Any]:
     levels = ("optimal", outcome.optimal, "--"), ("random", outcome.random, ":")
     return {
-        (-1, name): axes.axhline(value, color="#333333", linestyle=dashes, linewidth=1, zorder=1.5)
+        (-1, name): axes.axhline(value, color=INK, linestyle=dashes, linewidth=1, zorder=1.5)
         for name, value, dashes in levels
         if not math.isnan(value)
     }
@@ -139,7 +112,8 @@ def _fit_returns(axes: Any, values: np.ndarray) -> None:
     axes.set_ylim(scale.inverted().transform(np.array([low - margin, high + margin])))
 
 
-@matplotlib.rc_context(STYLE)
+@styled
+@matplotlib.rc_context(EXTRA_STYLE)
 def sensitivity(results: "SweepResults") -> Figure:
     """A panel for each setting that varies, with the others held at their chosen values."""
     names = [name for name, values in results.grid.items() if len(values) > 1] or list(results.grid)
@@ -152,7 +126,7 @@ def sensitivity(results: "SweepResults") -> Figure:
         order = np.argsort(positions)
         mean, low, high = np.array(estimates).T
         [legend[0, "mean and 95% interval"]] = axes.plot(positions[order], mean[order], **_look(0))
-        axes.fill_between(positions[order], low[order], high[order], color=COLOURS[0], alpha=0.15, linewidth=0)
+        axes.fill_between(positions[order], low[order], high[order], color=SERIES[0], alpha=0.15, linewidth=0)
         fresh = results.fresh_score
         legend[1, "chosen, on fresh seeds"] = axes.errorbar(
             positions[results.chosen_index(name)],
@@ -164,7 +138,7 @@ def sensitivity(results: "SweepResults") -> Figure:
             **_look(1),
         )
         if first.exact:
-            legend[2, "optimal"] = axes.axhline(first.optimal, color="#333333", linestyle="--", linewidth=1)
+            legend[2, "optimal"] = axes.axhline(first.optimal, color=INK, linestyle="--", linewidth=1)
         axes.set_xlabel(_label(name))
         shown += [*mean, *fresh, first.optimal]
     _fit_returns(panels[0], np.array([*shown, first.random] if np.isnan(shown).all() else shown))

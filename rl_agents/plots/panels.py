@@ -1,4 +1,4 @@
-"""The look that all the figures share. Hues are Okabe and Ito's, and ordered series also differ in lightness."""
+"""Pieces of plots: panels, curves and their labels, and surfaces."""
 
 from typing import Any
 
@@ -6,34 +6,26 @@ import numpy as np
 from matplotlib import colormaps, ticker
 from matplotlib.figure import Figure
 
-from rl_agents.viewer.plots import SCALE
+from rl_agents.plots.style import GREY, SCALE, Plot, styled
 from rl_envs.compiled import Array
-from rl_envs.rendering import style
-
-SERIES = [f"#{style.packed(colour):06x}" for colour in (*style.SERIES, style.ORANGE, style.SKY)]
-GREY = f"#{style.packed(style.MUTED):06x}"
 
 
+@styled
 def panels(title: str, rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4.2)) -> tuple[Figure, Any]:
     """A figure and its axes, as from `pyplot.subplots`."""
-    figure = Figure(size, layout="constrained")
+    figure = Plot(size, layout="constrained")
     figure.suptitle(title)
-    axes = figure.subplots(rows, columns)
-    for ax in figure.axes:
-        ax.set_prop_cycle(color=SERIES)
-        ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    return figure, figure.subplots(rows, columns)
 
 
 def label(ax: Any, x: str, y: str, legend: str | None = "best", **limits: Any) -> None:
     """Finish a plot of curves, with its legend at that place. `limits` go to `ax.set`."""
     ax.set(xlabel=x, ylabel=y, **limits)
-    ax.grid(color="0.92")
-    ax.set_axisbelow(True)
+    ax.grid()
     if y.startswith("share"):
         ax.yaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
     if legend:
-        ax.legend(loc=legend, frameon=False, fontsize="small")
+        ax.legend(loc=legend, fontsize="small")
 
 
 def curve(ax: Any, values: Array, name: str, **look: Any) -> None:

@@ -1,0 +1,1 @@
+"""All the matplotlib code, in one style."""
