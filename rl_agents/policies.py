@@ -18,6 +18,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from rl_envs.compiled import Array
 from rl_envs.mdp import TOLERANCE
+from rl_envs.wrappers import wrappers_of
 
 
 class UnavailableError(ValueError):
@@ -40,6 +41,14 @@ def as_policy(source: Any, observation_space: Any, action_space: Any, seed: Any 
     else:
         kind = FunctionPolicy if callable(source) or isinstance(source, Mapping) else ArrayPolicy
     return kind(source, observation_space, action_space, seed)
+
+
+def policy_in(env: gym.Env[Any, Any], source: Any, seed: Any = None) -> "Policy":
+    """`as_policy` for `env`. If that is a copy of a `VecNormalize`, its observations are not normalized twice."""
+    policy = as_policy(source, env.observation_space, env.action_space, seed)
+    if any(getattr(vars(wrapper).get("func"), "__name__", "") == "normalize_obs" for wrapper in wrappers_of(env)):
+        policy.normalizer = None
+    return policy
 
 
 def current_mask(env: gym.Env[Any, Any], info: Mapping[str, Any], *sources: str | bool) -> Any:
@@ -248,9 +257,9 @@ class ModelPolicy(Policy):
         seen, taken = (getattr(self.source, name, None) for name in ("observation_space", "action_space"))
         given = self.observation_space
         if isinstance(seen, gym.Space) and seen != given and not _is_transposed_image(seen, given):
-            raise ValueError(f"the policy observes {seen}, but the env's observation space is {given}")
+            raise ValueError(f"the policy observes another env: its space is {seen}, but the env's is {given}")
         if isinstance(taken, gym.Space) and taken != self.action_space:
-            raise ValueError(f"the policy acts in {taken}, but the env's action space is {self.action_space}")
+            raise ValueError(f"the policy acts in {taken}, but the env takes {self.action_space}")
 
     def _normalized(self, observations: Any) -> Any:
         """Observations as the model saw them while it learned, which may have been behind SB3's `VecNormalize`."""

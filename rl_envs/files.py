@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import tempfile
 import time
 import uuid
 import zipfile
@@ -55,8 +56,8 @@ def write_file(
             file.flush()
             os.fsync(file.fileno())
             if target.exists():
-                if not any_kind and (old := kind_of(target)) not in (None, new := kind_of(draft)):
-                    raise FileExistsError(f"{path} holds {old}, not {new}: choose another name, or delete it first")
+                if not any_kind:
+                    _check_kind(path, kind_of(draft))
                 draft.chmod(target.stat().st_mode)
             if sys.platform == "win32":  # it cannot rename an open file
                 stack.close()
@@ -64,6 +65,25 @@ def write_file(
     finally:
         draft.unlink(missing_ok=True)
     return path
+
+
+def check_writable(path: str | os.PathLike[str], kind: str | None) -> None:
+    """Raise now what `write_file` would raise after a long run. `kind` is as from `kind_of`, or None if unknown."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder")
+    if path.is_file() and kind is not None:
+        _check_kind(path, kind)
+    if path.is_file() or not path.exists():
+        try:
+            tempfile.TemporaryFile(dir=next(folder for folder in path.resolve().parents if folder.exists())).close()
+        except OSError as error:
+            raise OSError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _check_kind(path: Path, new: str | None) -> None:
+    if (old := kind_of(path)) not in (None, new):
+        raise FileExistsError(f"{path} holds {old}, not {new}: choose another name, or delete it first")
 
 
 def kind_of(path: Path) -> str | None:

@@ -8,8 +8,9 @@ import typer
 
 from rl_agents import checks, figures
 from rl_agents.cli.options import count
+from rl_envs.files import check_writable
 
-FORMATS = ("png", "svg", "pdf")
+FORMATS = {"png": "a PNG picture", "svg": "an SVG picture", "pdf": "a PDF"}
 SLOWEST = ("figure-6.3", "figure-2.6")  # started first, so that the cores finish together
 
 
@@ -33,10 +34,14 @@ def figure(
         for name in figures.NAMES:
             print(f"{name.removeprefix('figure-'):12} {figures.script(name).__doc__}")
         return
-    wanted = figures.NAMES if "all" in map(str.lower, names) else dict.fromkeys(map(figures.full_name, names))
+    wanted = dict.fromkeys(figures.full_name(name) for name in names if name.lower() != "all")
+    wanted = dict.fromkeys(figures.NAMES) if "all" in map(str.lower, names) else wanted
+    if runs is not None and not any(map(figures.averages_runs, wanted)):
+        raise ValueError("--runs has no effect, since none of those figures averages runs")
     kind = checks.one_of("--format", kind.lower(), FORMATS)
-    out.mkdir(parents=True, exist_ok=True)
-    paths = [out / f"{name}.{kind}" for name in sorted(wanted, key=lambda name: name not in SLOWEST)]
+    paths = [out.expanduser() / f"{name}.{kind}" for name in sorted(wanted, key=lambda name: name not in SLOWEST)]
+    for path in paths:
+        check_writable(path, FORMATS[kind])
     workers = joblib.Parallel(min(jobs or joblib.cpu_count(), len(paths)), return_as="generator_unordered")
     for path, seconds in workers(joblib.delayed(_write)(path, runs, dpi) for path in paths):
         print(f"{path} ({seconds:.1f} s)", flush=True)

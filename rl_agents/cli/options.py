@@ -89,6 +89,7 @@ def make_agent(
 
 def load_agent(path: Path, env: Any = None, name: str | None = None) -> Any:
     """A saved agent. One that is not built in, such as SB3's, is opened only by the class that `name` gives."""
+    path = path.expanduser()
     if name is not None:
         return recipe_of(name).agent.load(path, env=env)
     from rl_agents.agents.registry import load

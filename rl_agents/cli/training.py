@@ -12,7 +12,7 @@ import typer
 from rl_agents.cli import options
 from rl_agents.cli.defaults import default_agent, default_steps
 from rl_agents.cli.naming import full_env_id, label_of, recipe_of
-from rl_agents.cli.paths import save_path, unused
+from rl_agents.cli.paths import save, save_path, saved_if_interrupted
 from rl_agents.cli.printing import json_text, remark, wants_progress
 from rl_agents.cli.values import parse_settings
 from rl_agents.experiments import statistics
@@ -20,11 +20,16 @@ from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.evaluation import Evaluator
 from rl_agents.experiments.preparation import settings_of
 from rl_agents.experiments.reports.tables import TextTable, figure, percent, span
+from rl_agents.policies import policy_in
 
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", help="The file to save. By default, a new one in this folder.")
 ]
 Resume = Annotated[Path | None, typer.Option(metavar="FILE", help="Go on from this saved agent.")]
+Episodes = Annotated[
+    int | None,
+    typer.Option(parser=options.count, metavar="N", help="Score over this many episodes, even if the env has a model."),
+]
 SavedAgent = Annotated[
     str | None, typer.Option("--agent", metavar="AGENT", help="The saved agent's class, if it is not built in.")
 ]
@@ -39,38 +44,35 @@ def train(
     env_set: options.EnvSettings = None,
     set_: options.AgentSettings = None,
     policy: options.Policy = None,
-    seed: options.Seed = 0,
-    episodes: options.Episodes = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="The seed: 0, or the saved streams with --resume.")] = None,
+    episodes: Episodes = None,
     json: options.Json = False,
 ) -> None:
     """Train one agent, save it and score it. Ctrl-C saves what it has learned so far."""
     made = options.make_env(env, env_set, resume and options.load_agent(resume, None, agent))
     if resume is None:
         recipe = recipe_of(agent := agent or default_agent(made), parse_settings(set_), policy)
-        model = recipe(env=made, seed=seed)
+        model = recipe(env=made, seed=seed or 0)
     else:
         if set_ or policy:
             raise ValueError("--resume goes on with the saved settings, so it takes neither --set nor --policy")
         model = options.load_agent(resume, made, agent)
+        if seed is not None:
+            model.set_random_seed(seed)
         recipe = AgentFactory(type(model), str(model.policy))
     if not hasattr(model, "save"):
         raise TypeError(f"a {type(model).__name__} has no `save`; `rl-classics compare` can train it")
     steps = steps or default_steps(made, [recipe])
-    path = save_path(out, f"{label_of(agent) if agent else type(model).__name__}-{full_env_id(env).split('/')[-1]}")
+    name = label_of(agent) if agent else type(model).__name__
+    path = save_path(model, out, f"{name}-{full_env_id(env).split('/')[-1]}")
     learning = {"progress_bar": wants_progress()} if is_ours(model) else {}
     started = time.perf_counter()
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            model.learn(steps, **learning, **({} if resume is None else {"reset_num_timesteps": False}))
-    except KeyboardInterrupt:
-        model.save(path := unused(path))
-        remark(f"Interrupted. Saved {path}")
-        raise
-    seconds = time.perf_counter() - started
-    model.save(path)
+    with saved_if_interrupted(model, path), contextlib.redirect_stdout(sys.stderr):
+        model.learn(steps, **learning, **({} if resume is None else {"reset_num_timesteps": False}))
+    seconds, path = time.perf_counter() - started, save(model, path)
     taken = getattr(model, "num_timesteps", steps)
     facts = {"path": str(path), "steps": taken, "seconds": seconds, "settings": settings_of(model)}
-    _print(facts | _score(model, made, taken, seed, episodes, None, True), env, json)
+    _print(facts | _score(model, made, taken, seed or 0, episodes, None, True), env, json)
     remark(f"Learned for {seconds:.2g} s, to step {taken:,}. Saved {path}")
 
 
@@ -80,7 +82,7 @@ def evaluate(
     agent: SavedAgent = None,
     env_set: options.EnvSettings = None,
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Score the policy with its exploration.")] = False,
-    episodes: options.Episodes = None,
+    episodes: Episodes = None,
     horizon: options.Horizon = None,
     seed: options.Seed = 0,
     json: options.Json = False,
@@ -99,15 +101,18 @@ def _score(
     model: Any, env: Any, steps: int, seed: int, episodes: int | None, horizon: int | None, deterministic: bool
 ) -> dict[str, Any]:
     evaluator = Evaluator(env, horizon)
+    if horizon is not None and horizon > evaluator.horizon:
+        raise ValueError(f"the env stops at {evaluator.horizon:,} steps: add --env-set max_episode_steps={horizon}")
+    exact = evaluator.exact and episodes is None and not policy_in(env, model).recurrent
     episodes = episodes or evaluator.usual_episodes(env)
-    if evaluator.exact:
+    if exact:
         value, capped = evaluator.score(model, env, steps, seed, episodes, deterministic)
         estimate = statistics.Estimate(value, math.nan, math.nan)
     else:
         returns, cut = evaluator.play(model, env, episodes, (seed,), deterministic)
         estimate, capped = statistics.mean(returns), float(cut.mean())
     figures = {"return": estimate.value, "low": estimate.low, "high": estimate.high, "cap_rate": capped}
-    how = {"exact": evaluator.exact, "episodes": None if evaluator.exact else episodes, "horizon": evaluator.horizon}
+    how = {"exact": exact, "episodes": None if exact else episodes, "horizon": evaluator.horizon}
     return figures | evaluator.baselines(env, steps)._asdict() | how | {"deterministic": deterministic}
 
 

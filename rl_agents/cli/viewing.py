@@ -11,7 +11,7 @@ from rl_agents.cli import options
 from rl_agents.cli.defaults import BANDIT_STEPS, default_agent
 from rl_agents.cli.naming import label_of
 from rl_agents.cli.options import AgentSettings, EnvId, EnvSettings, Policy, Seed, Steps
-from rl_agents.cli.paths import save_path, unused
+from rl_agents.cli.paths import save, save_path, saved_if_interrupted
 from rl_agents.cli.printing import remark
 from rl_agents.cli.values import parse_settings
 from rl_envs.bandits import BanditEnv
@@ -36,7 +36,8 @@ Files = Annotated[
     list[Path] | None, typer.Option("--model", "-m", metavar="FILE", help="A saved agent to show in ENV.")
 ]
 Overlays = Annotated[
-    str, typer.Option("--overlays", help="policy and one of values, q, visits, traces, error, with a comma; or none.")
+    str | None,
+    typer.Option("--overlays", help="policy and one of values, q, visits, traces, error, with a comma; or none."),
 ]
 Stochastic = Annotated[bool, typer.Option("--stochastic", help="Sample the policy instead of taking its best action.")]
 
@@ -46,7 +47,7 @@ def watch(
     agents: Agents = None,
     files: Files = None,
     steps: Steps = None,
-    overlays: Overlays = "values,policy",
+    overlays: Overlays = None,
     speed: Annotated[float | None, typer.Option(help="Steps a second at first; inf is as fast as possible.")] = None,
     paused: Annotated[bool, typer.Option("--paused", help="Begin paused.")] = False,
     stochastic: Stochastic = False,
@@ -66,10 +67,10 @@ def record(
     agents: Agents = None,
     files: Files = None,
     steps: Steps = None,
-    overlays: Overlays = "values,policy",
+    overlays: Overlays = None,
     episodes: Annotated[int | None, typer.Option(help="How many episodes: one, or 50 pulls of a bandit.")] = None,
     max_steps: Annotated[int, typer.Option(help="Stop after this many steps or sweeps, up to 1,000.")] = 200,
-    frames: Annotated[int, typer.Option(help="How many frames the time-lapse of learning has.")] = 40,
+    frames: Annotated[int | None, typer.Option(help="How many frames the time-lapse has: 40 by default.")] = None,
     fps: Annotated[float | None, typer.Option(help="Steps shown a second.")] = None,
     width: Annotated[int | None, typer.Option(help="The width in pixels.")] = None,
     stochastic: Stochastic = False,
@@ -97,7 +98,7 @@ def play(
     env: EnvId,
     agent: Annotated[str | None, typer.Option("--agent", help="A value agent that learns from your moves.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Where to save that agent afterwards.")] = None,
-    overlays: Overlays = "q",
+    overlays: Overlays = None,
     env_set: EnvSettings = None,
     set_: AgentSettings = None,
     policy: Policy = None,
@@ -108,22 +109,16 @@ def play(
         raise ValueError("--out, --set and --policy need an --agent")
     made = options.make_env(env, env_set)
     model = None if agent is None else options.make_agent(agent, made, set_, policy, seed)
-    path = out and save_path(out, "taught")
-    try:
+    path = out and save_path(model, out, "taught")
+    with saved_if_interrupted(model, path):
         returns = rl_agents.play(made, model, overlays=_names(overlays), seed=seed)
-    except KeyboardInterrupt:
-        if model is not None and path is not None:
-            model.save(path := unused(path))
-            remark(f"Interrupted. Saved {path}")
-        raise
+    if path is not None:
+        remark(f"Saved {save(model, path)}")
     print(f"episodes finished: {len(returns)}" + (f", best return: {max(returns):g}" if returns else ""))
-    if model is not None and path is not None:
-        model.save(path)
-        remark(f"Saved {path}")
 
 
-def _names(overlays: str) -> list[str]:
-    return [name for name in overlays.lower().replace(",", " ").split() if name != "none"]
+def _names(overlays: str | None) -> list[str] | None:
+    return None if overlays is None else [name for name in overlays.lower().replace(",", " ").split() if name != "none"]
 
 
 def _shown(
@@ -137,7 +132,7 @@ def _shown(
     seed: int,
 ) -> dict[str, Any]:
     """The arguments that `rl_agents.watch` and `rl_agents.record` share."""
-    is_file = subject.lower().endswith(".zip") or Path(subject).is_file()
+    is_file = subject.lower().endswith(".zip") or Path(subject).expanduser().is_file()
     files = [Path(subject)] * is_file + files
     if files:
         if len(agents) > 1 or settings or policy:
@@ -153,6 +148,8 @@ def _shown(
         models = [(label_of(name), _new(name, env, settings, policy, seed)) for name in agents]
         if any(_planner(name) is None for name in agents):
             steps = steps or (BANDIT_STEPS if isinstance(env.unwrapped, BanditEnv) else STEPS)
+        elif policy:
+            raise ValueError("--policy needs an agent that learns, not a planner")
     labels = [label for label, _ in models]
     named = {label if labels.count(label) == 1 else f"{label} {i}": model for i, (label, model) in enumerate(models, 1)}
     return {"model": named, "env": env, "total_timesteps": steps, "seed": seed}

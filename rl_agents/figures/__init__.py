@@ -44,6 +44,11 @@ def script(name: str) -> Callable[..., "Figure"]:
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), re.sub("[-.]", "_", name))
 
 
+def averages_runs(name: str) -> bool:
+    """Whether a figure is a mean over runs, and so takes their number."""
+    return "runs" in inspect.signature(script(name)).parameters
+
+
 def draw(name: str, runs: int | None = None) -> "Figure":
     """Compute a figure, and return it as a matplotlib `Figure`.
 
@@ -53,6 +58,6 @@ def draw(name: str, runs: int | None = None) -> "Figure":
     from rl_agents.plots.style import styled
 
     function = styled(script(name))
-    if runs is None or "runs" not in inspect.signature(function).parameters:
+    if runs is None or not averages_runs(name):
         return function()
     return function(runs=checks.whole("runs", runs, 1))

@@ -1,6 +1,5 @@
 """Chapters 3 and 4: values and policies computed from a model."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -29,7 +28,7 @@ def show_values(ax: Any, values: Array, title: str, lowest: float | None = None)
 def show_greedy(ax: Any, q: Array, env: Any, title: str = "") -> None:
     """An arrow for each action that ties for the highest value."""
     best = np.isclose(q, q.max(axis=1, keepdims=True))
-    plot_policy(SimpleNamespace(action_probs=(best / best.sum(axis=1, keepdims=True)).__getitem__), env, ax)
+    plot_policy(best / best.sum(axis=1, keepdims=True), env, ax)
     ax.set_title(title)
 
 

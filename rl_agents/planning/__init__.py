@@ -4,7 +4,7 @@ from rl_agents.planning.evaluation import policy_evaluation
 from rl_agents.planning.graph import reachable
 from rl_agents.planning.improvement import policy_iteration
 from rl_agents.planning.model import Model, NoModelError, model_of
-from rl_agents.planning.policies import action_probabilities, policy_table
+from rl_agents.planning.policies import policy_table
 from rl_agents.planning.problem import UnboundedError
 from rl_agents.planning.scoring import ExactScorer, Score, exact_return
 from rl_agents.planning.solution import Solution
@@ -18,7 +18,6 @@ __all__ = [
     "Score",
     "Solution",
     "UnboundedError",
-    "action_probabilities",
     "exact_return",
     "model_of",
     "policy_evaluation",

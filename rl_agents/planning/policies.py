@@ -48,7 +48,7 @@ class PolicyReader:
         if isinstance(source, Solution):
             source = source.policy if deterministic or source.stochastic is None else source.stochastic
         if source is None:
-            legal = self._masks_from(("env",))
+            legal = self.masks(("env",))
             legal = np.ones((mdp.n_states, mdp.n_actions)) if legal is None else legal
             return legal / legal.sum(axis=1, keepdims=True)
         if not (hasattr(source, "predict") or callable(source) or hasattr(source, "keys")):
@@ -60,13 +60,14 @@ class PolicyReader:
 
     def batches(self, policy: Policy) -> Iterator[tuple[Any, Array | None]]:
         """The observations of all states in order, a batch at a time, each with the masks that `policy` needs."""
-        masks, first = self._masks_from(policy.mask_sources), 0
+        masks, first = self.masks(policy.mask_sources), 0
         for batch in self.model.batches(one_hot=isinstance(policy, SB3Policy)):
             last = first + policy.batch_size(batch)
             yield batch, None if masks is None else masks[first:last]
             first = last
 
-    def _masks_from(self, sources: tuple[str, ...]) -> Array | None:
+    def masks(self, sources: tuple[str, ...]) -> Array | None:
+        """`state_masks`, read only once."""
         if sources not in self._masks:
             self._masks[sources] = state_masks(self.problem, self.model, sources)
         return self._masks[sources]

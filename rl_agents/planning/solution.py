@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from rl_agents.planning.model import Model
 from rl_agents.planning.observations import StateIndex
@@ -58,6 +59,16 @@ class Solution:
     policies: list[Array] = field(default_factory=list)
     stochastic: Array | None = None
     timetable: Timetable | None = None
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        """What `predict` takes."""
+        return self.model.observation_space
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        """What `predict` returns."""
+        return spaces.Discrete(self.model.mdp.n_actions)
 
     @property
     def start_value(self) -> float:

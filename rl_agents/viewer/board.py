@@ -34,7 +34,7 @@ class Panel:
 
     @property
     def has_overlays(self) -> bool:
-        return self.run.agent is not None and not isinstance(self.scene, FrameScene)
+        return self.run.has_agent and not isinstance(self.scene, FrameScene)
 
     def refresh(self, colouring: str | None, policy: bool, hurried: bool) -> None:
         """Read the agent if it may have changed. If `hurried`, an agent that is slow to read is read less often."""

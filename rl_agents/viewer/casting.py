@@ -1,5 +1,6 @@
 """From the arguments of `watch` and `record` to runs."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ import gymnasium as gym
 
 from rl_agents import checks
 from rl_agents.planning import Solution
+from rl_agents.policies import policy_in
 from rl_agents.saving.origin import remade_env
 from rl_agents.viewer.learning import Learning
 from rl_agents.viewer.runs import Acting, Planning, Run
@@ -19,19 +21,36 @@ MAX_AGENTS = 4
 
 
 def named(models: Any) -> dict[str, Any]:
-    """One model, a list of them or a dict by name, as a dict by name."""
+    """One policy, a list of them or a dict by name, as a dict by name. A list or dict of actions is one policy."""
+    members = models.values() if isinstance(models, Mapping) else models if isinstance(models, list | tuple) else None
+    if members is None or (members and not any(map(_is_policy, members)) and not _has_names(models)):
+        models = [models]
     if not isinstance(models, Mapping):
         seen: Counter[str] = Counter()
-        listed, models = models if isinstance(models, list | tuple) else [models], {}
+        listed, models = models, {}
         for model in listed:
-            name = "Planner" if isinstance(model, Iterator) else type(model).__name__
+            name = _name_of(model)
             seen[name] += 1
             models[name if seen[name] == 1 else f"{name} {seen[name]}"] = model
     checks.whole("the number of agents shown", len(models), 1, MAX_AGENTS)
     for model in models.values():
-        if not (hasattr(model, "predict") or isinstance(model, Iterator)):
-            raise TypeError(f"expected an agent with `predict`, or a planner's sweeps, not {type(model).__name__}")
+        if isinstance(model, str | os.PathLike):
+            raise TypeError(f"expected an agent or another policy, not the name {model!r}: `load` opens a saved agent")
     return {str(name): model for name, model in models.items()}
+
+
+def _is_policy(member: Any) -> bool:
+    return member is None or callable(member) or hasattr(member, "predict") or isinstance(member, Iterator)
+
+
+def _has_names(models: Any) -> bool:
+    return isinstance(models, Mapping) and all(isinstance(key, str) for key in models)
+
+
+def _name_of(model: Any) -> str:
+    if hasattr(model, "predict"):
+        return type(model).__name__
+    return "Planner" if isinstance(model, Iterator) else "Random" if model is None else "Policy"
 
 
 def env_for(model: Any, env: Any) -> Any:
@@ -41,17 +60,25 @@ def env_for(model: Any, env: Any) -> Any:
     if env is None:
         raise ValueError(f"this {type(model).__name__} has no env of its own: pass one, or its id")
     spare = copy_env(env)
-    for name in "observation_space", "action_space":
-        own = getattr(model, name, None) or getattr(getattr(model, "model", None), name, None)
-        if own is not None and own != getattr(spare, name):
-            raise ValueError(f"the agent's {name.replace('_', ' ')} is {own}, but the env's is {getattr(spare, name)}")
+    if hasattr(model, "predict"):
+        policy_in(spare, model)
     return spare
 
 
 def cast(
-    models: Any, env: Any, sessions: ExitStack, total_timesteps: int | None, seed: int | None, deterministic: bool
+    models: Any,
+    env: Any,
+    sessions: ExitStack,
+    total_timesteps: int | None,
+    seed: int | None,
+    deterministic: bool,
+    overlays: bool = False,
 ) -> list[Run]:
-    """A run for each model: learning if there is a `total_timesteps`, and else acting. `sessions` ends the learning."""
+    """A run for each model: learning if there is a `total_timesteps`, and else acting.
+
+    :param sessions: what ends the learning.
+    :param overlays: whether the user asked for overlays, which not every env can show.
+    """
     agents, runs = named(models), list[Run]()
     learners = {
         name: model
@@ -63,12 +90,14 @@ def cast(
     for model in learners.values():
         if not hasattr(model, "learning"):
             raise TypeError(f"only this package's agents can be shown while they learn, not a {type(model).__name__}")
-        require_picture(env_for(model, env))  # before any agent's history is restarted
+    copies = {name: env_for(model, env) for name, model in agents.items()}
+    for copy in copies.values():  # before any agent's history is restarted
+        require_picture(copy, overlays)
     for name, model in agents.items():
         if isinstance(model, Iterator):
-            runs.append(Planning(name, model, env_for(model, env)))
+            runs.append(Planning(name, model, copies[name]))
         elif name not in learners:
-            runs.append(Acting(name, model, env_for(model, env), seed, deterministic))
+            runs.append(Acting(name, model, copies[name], seed, deterministic))
         else:
             budget, live = checks.whole("total_timesteps", total_timesteps, 1), _live_env(model, env, runs)
             runs.append(Learning(name, model, live, sessions.enter_context(model.learning(budget))))

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 import rl_agents
+from rl_agents.policies import current_mask
 from rl_agents.viewer.overlays import predicts
 from rl_agents.viewer.runs import Acting, Curve, Facts, Run
 from rl_agents.viewer.stage import observation_of
@@ -29,13 +30,13 @@ def _pays_only_at_one_goal(grid: GridWorld) -> bool:
     return endings == 1 and not grid.mdp.rewards[~grid.mdp.terminated].any()
 
 
-def estimates(agent: Any, observation: Any) -> Any:
+def estimates(agent: Any, observation: Any, mask: Any) -> Any:
     """What the agent's next update starts from: Q(s, ·) or V(s). None if its δ will be about something else."""
     delayed = getattr(agent, "n_steps", 1) != 1 or str(getattr(agent, "trace", "")).startswith("offline")
     weighted = getattr(agent, "behavior_policy", None) is not None
     if observation is None or delayed or weighted or agent.n_envs > 1 or not _is_one_of(agent, ONE_STEP):
         return None
-    return agent.q_values(observation) if hasattr(agent, "q_values") else agent.value(observation)
+    return agent.q_values(observation) if hasattr(agent, "q_values") else agent.value(observation, mask)
 
 
 def update_facts(update: Any, before: Any) -> Facts:
@@ -72,7 +73,8 @@ class Learning(Run):
 
     def advance(self, steps: int) -> None:
         agent = self.agent
-        before = estimates(agent, observation_of(self.env)) if steps == 1 else None
+        mask = current_mask(self.env, {}, "env") if steps == 1 and agent.action_masks else None
+        before = estimates(agent, observation_of(self.env), mask) if steps == 1 else None
         self.finished = not self.session.advance(steps)
         self.steps, update = agent.num_timesteps, agent.last_update
         self.facts = self.step_facts(update.action, update.reward) + update_facts(update, before)
@@ -106,14 +108,24 @@ class Playing(Acting):
     """A person's episodes, from which `agent` learns if there is one."""
 
     _waiting: tuple[Any, ...] | None = None
+    _mask: Any = None
+
+    @property
+    def has_agent(self) -> bool:  # type: ignore[override]
+        return self.agent is not None
 
     def move(self, action: int) -> None:
-        """Take `action`. If the episode is over, this only begins the next."""
+        """Take `action`, unless the mask forbids it. If the episode is over, this only begins the next."""
         if self.ending:
             self.begin()
             self.facts = ()
             return
+        mask = self.policy.mask(self.env, self.info)
+        if mask is not None and not mask[action - self.policy.action_space.start]:
+            self.facts = (("not allowed here:", self.step_facts(action, 0)[0][1]),)
+            return
         earlier, before = self.teach(action), self.observation
+        self._mask = mask
         reward, terminated, truncated = self.take(action)
         if self.agent is not None:
             self._waiting = before, action, reward, self.observation, terminated, truncated
@@ -129,5 +141,5 @@ class Playing(Acting):
         step, self._waiting = self._waiting, None
         if step is None:
             return ()
-        before = estimates(self.agent, step[0])
+        before = estimates(self.agent, step[0], self._mask)
         return update_facts(self.agent.update(*step, next_action=next_action), before)

@@ -1,37 +1,47 @@
 """What an agent knows, as numbers for each state of an env."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from rl_agents import checks, planning
-from rl_agents.planning import Model, Solution
+from rl_agents.planning import Solution
+from rl_agents.planning.policies import PolicyReader
+from rl_agents.policies import Policy, UnavailableError, policy_in
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
 from rl_envs.wrappers import wrappers_of
 
 COLOURINGS = ("values", "q", "visits", "traces", "error")
 OVERLAYS = (*COLOURINGS, "policy")
-DEFAULT = ("values", "policy")
 
 
-def chosen(overlays: str | Iterable[str]) -> tuple[str | None, bool]:
-    """The colouring that `overlays` names, if any, and whether they name the policy."""
+class Overlays(NamedTuple):
+    """The overlay that colours the states, if any; whether the policy is drawn; and whether the user asked for any."""
+
+    colouring: str | None
+    policy: bool
+    requested: bool
+
+
+DEFAULT = Overlays("values", True, requested=False)
+
+
+def chosen(overlays: str | Iterable[str] | None, default: Overlays = DEFAULT) -> Overlays:
+    """The overlays with those names, or `default` for None."""
+    if overlays is None:
+        return default
     names = [
         checks.one_of("an overlay", name, OVERLAYS) for name in ([overlays] if isinstance(overlays, str) else overlays)
     ]
     colourings = sorted(set(names) - {"policy"})
     if len(colourings) > 1:
         raise ValueError(f"only one overlay can colour the states, not {' and '.join(colourings)}")
-    return colourings[0] if colourings else None, "policy" in names
-
-
-class UnavailableError(ValueError):
-    """The agent does not have that quantity, or it cannot be placed on the env's states."""
+    return Overlays(colourings[0] if colourings else None, "policy" in names, requested=bool(names))
 
 
 class Quantities:
@@ -43,6 +53,7 @@ class Quantities:
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self.env, self.bare = env, env.unwrapped
         self._table: Any = getattr(self.bare, "mdp", None) if not self.is_bandit else None
+        self._adapter: Policy | None = None
         self._truths: dict[float, Array | str] = {}
 
     @property
@@ -59,58 +70,58 @@ class Quantities:
         changed = any(isinstance(w, gym.ObservationWrapper | gym.ActionWrapper) for w in wrappers_of(self.env))
         if changed or self.env.observation_space != self.bare.observation_space:
             raise UnavailableError("a wrapper changes the observations or actions, so they cannot be matched to states")
-        values = np.array(getattr(self, f"_{name}")(agent), float)
-        values[np.isinf(values)] = np.nan
-        if not self.is_bandit:
-            values[self._unreachable] = np.nan
-            if values.ndim == 2 and self._model.mdp.legal is not None and name != "policy":
-                values[~self._model.mdp.legal] = np.nan
-        return values
-
-    @cached_property
-    def _model(self) -> Model:
         try:
-            return planning.model_of(self.bare)
+            values = np.array(getattr(self, f"_{name}")(agent), float)
+            return self._blanked(values, agent, name != "policy")
         except planning.NoModelError as error:
             raise UnavailableError(str(error)) from None
 
+    def _blanked(self, values: Array, agent: Any, illegal_too: bool) -> Array:
+        values[np.isinf(values)] = np.nan
+        if not self.is_bandit:
+            values[self._unreachable] = np.nan
+            if values.ndim == 2 and illegal_too:
+                legal = self._reader.masks(self._policy_of(agent).mask_sources or ("env",))
+                values = values if legal is None else np.where(legal, values, np.nan)
+        return values
+
+    @cached_property
+    def _reader(self) -> PolicyReader:
+        return PolicyReader(self.bare)
+
     @cached_property
     def _unreachable(self) -> Array:
-        return np.flatnonzero(~planning.reachable(self._model))
+        return np.flatnonzero(~planning.reachable(self._reader.model))
 
-    def _ask(self, question: Any) -> Array:
-        """The answers to `question` for the observations of all states."""
+    def _policy_of(self, agent: Any) -> Policy:
+        """The adapter is kept, since a viewer asks about one agent at every frame."""
+        if self._adapter is None or self._adapter.source is not agent:
+            self._adapter = policy_in(self.env, agent)
+        return self._adapter
+
+    def _ask(self, agent: Any, question: Callable[[Policy, Any, Any], Array]) -> Array:
+        """The answers to `question(policy, observations, masks)` for all states."""
+        policy = self._policy_of(agent)
         if isinstance(self.bare, BanditEnv):
-            return np.asarray(question(np.array([self.bare.dynamics.observe()])))
-        batches = self._model.batches() if self._model.observe else [self._model.observations()]
-        return np.concatenate([question(batch) for batch in batches])
+            return question(policy, np.array([self.bare.dynamics.observe()]), None)
+        return np.concatenate([question(policy, *batch) for batch in self._reader.batches(policy)])
 
     def _values(self, agent: Any) -> Array:
-        if isinstance(agent, Solution):
-            return agent.v
-        if hasattr(agent, "value"):
-            return self._ask(agent.value)
-        if hasattr(getattr(agent, "policy", None), "predict_values"):
-            return self._ask(lambda batch: _network(agent, agent.policy.predict_values, batch)[:, 0])
-        return self._q(agent, "values").max(axis=1)
+        return agent.v if isinstance(agent, Solution) else self._ask(agent, lambda policy, *at: policy.values(*at))
 
-    def _q(self, agent: Any, what: str = "action values") -> Array:
+    def _q(self, agent: Any) -> Array:
         if isinstance(agent, Solution):
             return agent.q
-        if hasattr(agent, "q_values"):
-            return self._ask(agent.q_values)
-        if hasattr(agent, "q_net"):
-            return self._ask(lambda batch: _network(agent, agent.q_net, batch))
-        raise UnavailableError(f"{type(agent).__name__} has no {what}")
+        return self._ask(agent, lambda policy, *at: policy.action_values(*at))
 
     def _policy(self, agent: Any) -> Array:
         if isinstance(agent, Solution):
             ties = agent.optimal_actions
             greedy = agent.stochastic is None and ties[np.arange(len(ties)), agent.policy].all()
             return ties / ties.sum(axis=1, keepdims=True) if greedy else agent.probabilities
-        if hasattr(agent, "action_probs") or hasattr(getattr(agent, "policy", None), "obs_to_tensor"):
-            return self._ask(lambda batch: planning.action_probabilities(agent, batch))
-        raise UnavailableError(f"{type(agent).__name__} has no action probabilities")
+        if self.is_bandit or hasattr(agent, "predict"):
+            return self._ask(agent, lambda policy, *at: policy.probabilities(*at))
+        return self._reader.probabilities(agent)
 
     def _visits(self, agent: Any) -> Array:
         counts = self._rows(agent, "visit_counts")
@@ -123,9 +134,9 @@ class Quantities:
         """An agent's table, which has a row for each observation, with a row for each state."""
         table = getattr(agent, name, None)
         if table is not None and isinstance(self.env.observation_space, spaces.Discrete):
-            return self._ask(table.__getitem__)
+            return self._ask(agent, lambda _, batch, masks: table[batch])
         if table is not None and isinstance(space := self.env.observation_space, spaces.MultiDiscrete):
-            return self._ask(lambda batch: table[np.ravel_multi_index(batch.T, space.nvec)])
+            return self._ask(agent, lambda _, batch, masks: table[np.ravel_multi_index(batch.T, space.nvec)])
         raise UnavailableError(f"{type(agent).__name__} has no table of {name.replace('_', ' ')}")
 
     def _error(self, agent: Any) -> Array:
@@ -153,9 +164,3 @@ class Quantities:
 def predicts(agent: Any) -> bool:
     """Whether the agent evaluates a given policy, instead of seeking the best."""
     return hasattr(agent, "target_policy")
-
-
-def _network(agent: Any, network: Any, observations: Any) -> Array:
-    """The output of one of an SB3 model's networks."""
-    agent.policy.set_training_mode(False)
-    return np.asarray(network(agent.policy.obs_to_tensor(observations)[0]).detach().cpu())

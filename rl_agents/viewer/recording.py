@@ -14,12 +14,14 @@ from rl_agents.viewer import films
 from rl_agents.viewer.board import Board
 from rl_agents.viewer.casting import cast, env_for
 from rl_agents.viewer.learning import Learning
-from rl_agents.viewer.overlays import DEFAULT, chosen
+from rl_agents.viewer.overlays import chosen
 from rl_agents.viewer.runs import Acting, Planning, Run
 from rl_agents.viewer.stage import FrameScene
 from rl_envs.compiled import Array
+from rl_envs.files import check_writable, write_file
 from rl_envs.rendering import canvas
 
+KINDS = {".gif": "a GIF", ".mp4": "an MP4 video"}
 MAX_STEPS = 1000
 BANDIT_PULLS = 50
 MAX_FPS = 50  # browsers slow a faster GIF down
@@ -54,18 +56,18 @@ def record(
     path: str | os.PathLike[str] | None = None,
     *,
     total_timesteps: int | None = None,
-    overlays: str | Iterable[str] = DEFAULT,
+    overlays: str | Iterable[str] | None = None,
     episodes: int | None = None,
     max_steps: int = 200,
     deterministic: bool = True,
     seed: int | None = 0,
     fps: float | None = None,
     width: int | None = None,
-    time_lapse_frames: int = 40,
+    time_lapse_frames: int | None = None,
 ) -> Recording:
     """Record an episode, in a copy of the env. It needs no display.
 
-    :param model: anything with `predict`, or a planner's sweeps; or up to four of them, in a list or a dict by name.
+    :param model: an agent, any other policy, or a planner's sweeps; or up to four of them, in a list or a dict by name.
     :param env: an env, with any `render_mode`, or an id. By default, the model's own.
     :param path: a `.gif` or `.mp4` file. With None, nothing is written and a notebook shows the result.
     :param total_timesteps: train the model for this many steps first, as `learn` would, in a time-lapse.
@@ -77,25 +79,27 @@ def record(
     :param seed: the seed of the env's copy.
     :param fps: steps shown a second, up to 50. By default, the env's `render_fps`.
     :param width: the width in pixels, from 320 to 1,920. Both sides are rounded to a multiple of 16, as codecs need.
-    :param time_lapse_frames: how many frames the time-lapse has, up to 500.
+    :param time_lapse_frames: how many frames the time-lapse has: 40 by default, and up to 500.
     """
     target = None if path is None else Path(path).expanduser()
-    suffix = ".gif" if target is None else checks.one_of("the file's suffix", target.suffix.lower(), (".gif", ".mp4"))
+    suffix = ".gif" if target is None else checks.one_of("the file's suffix", target.suffix.lower(), KINDS)
     max_steps = checks.whole("max_steps", max_steps, 1, MAX_STEPS)
     episodes = None if episodes is None else checks.whole("episodes", episodes, 1)
     fps = None if fps is None else checks.number("fps", fps, 0.1, MAX_FPS)
     width = None if width is None else checks.whole("width", width, 320, 1920)
-    lapses = checks.whole("time_lapse_frames", time_lapse_frames, 1, 500)
-    colouring, policy = chosen(overlays)
+    lapses = 40 if time_lapse_frames is None else checks.whole("time_lapse_frames", time_lapse_frames, 1, 500)
+    if time_lapse_frames is not None and total_timesteps is None:
+        raise ValueError("the time-lapse's frames show learning, so they need total_timesteps (--steps)")
+    colouring, policy, requested = chosen(overlays)
     if suffix == ".mp4":
         films.ffmpeg()  # if it is missing, say so before any learning
     if target is not None:
-        if target.is_dir():
-            raise IsADirectoryError(f"{target} is a folder")
-        target.parent.mkdir(parents=True, exist_ok=True)
+        check_writable(target, KINDS[suffix])
 
     with ExitStack() as sessions:
-        runs = cast(model, env, sessions, total_timesteps, seed, deterministic)
+        runs = cast(model, env, sessions, total_timesteps, seed, deterministic, requested)
+        if (episodes or not deterministic) and all(isinstance(run, Planning) for run in runs):
+            raise ValueError("a planner's sweeps play no episode, so `episodes` and `deterministic` do not apply")
         board = Board(runs, colouring, policy, curves=not all(isinstance(run, Acting) for run in runs), facts=False)
         fps = fps or min(MAX_FPS, runs[0].usual_speed)
         camera = Camera(board, width, fps)
@@ -114,7 +118,7 @@ def record(
         in_style = not any(isinstance(panel.scene, FrameScene) for panel in board.panels)
         data = films.gif(frames(), fps, in_style) if suffix == ".gif" else films.mp4(frames(), fps)
     if target is not None:
-        target.write_bytes(data)
+        write_file(target, data)
     return Recording(target, data)
 
 

@@ -1,15 +1,14 @@
 """The things that a viewer advances: an agent or a person acting, an agent learning, and a planner sweeping."""
 
-import sys
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rl_agents.planning import Solution, action_probabilities
+from rl_agents.planning import Solution
+from rl_agents.policies import policy_in
 from rl_agents.viewer.overlays import predicts
 from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
@@ -36,6 +35,7 @@ class Run:
     agent: Any
     env: gym.Env[Any, Any]
     name: str
+    has_agent = True
     learns = False
     finished = False
     steps = 0
@@ -78,7 +78,7 @@ class Acting(Run):
     def __init__(self, name: str, agent: Any, env: gym.Env[Any, Any], seed: int | None, deterministic: bool) -> None:
         self.name, self.agent, self.env = name, agent, env
         self.deterministic = deterministic and not predicts(agent)  # the policy being evaluated is what there is to see
-        self.random = np.random.default_rng(None if seed is None else [seed, 1])
+        self.policy = policy_in(env, agent, None if seed is None else [seed, 1])
         self.returns: deque[float] = deque(maxlen=MAX_EPISODES)
         self.episodes = 0
         self.begin(seed)
@@ -96,28 +96,9 @@ class Acting(Run):
                 if not self.is_bandit:
                     self.facts = ()
                     continue
-            self.take(self._choose())
-
-    def _choose(self) -> Any:
-        agent, space = self.agent, self.env.action_space
-        is_sb3 = hasattr(getattr(agent, "policy", None), "obs_to_tensor")
-        if self.deterministic or not (is_sb3 or isinstance(agent, Solution) and agent.stochastic is not None):
-            arguments: dict[str, Any] = {} if self.memory is None else {"state": self.memory}
-            if (masks := getattr(agent, "action_masks", None)) == "info":
-                arguments["action_masks"] = self.info["action_mask"]
-            elif masks == "env":
-                arguments["action_masks"] = self.env.get_wrapper_attr("action_masks")()
-            action, self.memory = agent.predict(self.observation, deterministic=self.deterministic, **arguments)
-        elif isinstance(space, gym.spaces.Discrete):  # SB3 would draw from the global streams that its learning uses
-            batch: Any = create_empty_array(self.env.observation_space)
-            batch = concatenate(self.env.observation_space, [self.observation], batch)
-            chances = action_probabilities(agent, batch)[0]
-            action = self.random.choice(len(chances), p=chances / chances.sum())
-        else:
-            with sys.modules["torch"].random.fork_rng([]):
-                sys.modules["torch"].default_generator.manual_seed(int(self.random.integers(2**62)))
-                action, _ = agent.predict(self.observation, deterministic=False)
-        return np.asarray(action).item() if isinstance(space, gym.spaces.Discrete) else action
+            mask = self.policy.mask(self.env, self.info)
+            action, self.memory = self.policy.act(self.observation, self.deterministic, mask, self.memory)
+            self.take(action)
 
     def take(self, action: Any) -> tuple[float, bool, bool]:
         self.observation, paid, terminated, truncated, self.info = self.env.step(action)

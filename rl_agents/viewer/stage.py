@@ -32,7 +32,10 @@ def observation_of(env: gym.Env[Any, Any]) -> Any:
     return bare.s if type(bare) in (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv) else None
 
 
-def require_picture(env: gym.Env[Any, Any]) -> None:
+def require_picture(env: gym.Env[Any, Any], overlays: bool = False) -> None:
+    """Refuse an env that cannot be drawn, or that cannot show the `overlays` that the user asked for."""
+    if overlays and isinstance(stage_of(env), FrameScene):
+        raise ValueError(f"{type(env.unwrapped).__name__} draws its own frames, so it cannot show overlays")
     if "rgb_array" not in env.unwrapped.metadata.get("render_modes", ()):
         raise ValueError(f"{type(env.unwrapped).__name__} cannot be shown, as it has no 'rgb_array' render mode")
 

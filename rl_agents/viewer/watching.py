@@ -13,7 +13,8 @@ from rl_agents.viewer.casting import cast, env_for
 from rl_agents.viewer.controls import Watcher, open_window
 from rl_agents.viewer.keyboard import Player
 from rl_agents.viewer.learning import Playing
-from rl_agents.viewer.overlays import DEFAULT, chosen
+from rl_agents.viewer.overlays import Overlays, chosen
+from rl_agents.viewer.stage import require_picture
 
 
 def watch(
@@ -21,7 +22,7 @@ def watch(
     env: Any = None,
     *,
     total_timesteps: int | None = None,
-    overlays: str | Iterable[str] = DEFAULT,
+    overlays: str | Iterable[str] | None = None,
     speed: float | None = None,
     paused: bool = False,
     deterministic: bool = True,
@@ -29,7 +30,7 @@ def watch(
 ) -> None:
     """Show an agent in a window until that is closed. Raises `NoDisplayError` if there is no display.
 
-    :param model: anything with `predict`, or a planner's sweeps; or up to four of them, in a list or a dict by name.
+    :param model: an agent, any other policy, or a planner's sweeps; or up to four of them, in a list or a dict by name.
     :param env: an env, with any `render_mode`, or an id. By default, the model's own. The model acts in a copy.
     :param total_timesteps: train the model in its own env for this many steps, as `learn` would, and show that.
     :param overlays: the overlays at first, as in `record`.
@@ -38,27 +39,31 @@ def watch(
     :param deterministic: passed to `predict`.
     :param seed: the seed of the env's copy.
     """
-    colouring, policy = chosen(overlays)
+    colouring, policy, requested = chosen(overlays)
     if speed not in (None, math.inf):
         checks.number("speed", speed, 0.01)
     with ExitStack() as stack:
         window = stack.enter_context(closing(open_window("record() and `rl-classics record` write a GIF or an MP4")))
-        runs = cast(model, env, stack, total_timesteps, seed, deterministic)
+        runs = cast(model, env, stack, total_timesteps, seed, deterministic, requested)
         Watcher(Board(runs, colouring, policy, curves=True, facts=True), speed or runs[0].usual_speed, paused).show(
             window
         )
 
 
-def play(env: Any, model: Any = None, *, overlays: str | Iterable[str] = "q", seed: int | None = None) -> list[float]:
+def play(
+    env: Any, model: Any = None, *, overlays: str | Iterable[str] | None = None, seed: int | None = None
+) -> list[float]:
     """Drive an env from the keyboard until the window is closed, and return the returns of the finished episodes.
 
     :param env: an env with discrete actions, or an id. You play in a copy.
     :param model: an agent with `update`, such as `QLearning`, that learns from your moves.
-    :param overlays: the model's overlays at first, as in `record`.
+    :param overlays: the model's overlays at first, as in `record`. By default, `"q"`.
     :param seed: the seed of the env's copy.
     """
-    colouring, policy = chosen(overlays)
-    spare = env_for(model, env)
+    colouring, policy, requested = chosen(overlays, Overlays("q", False, requested=False))
+    if requested and model is None:
+        raise ValueError("overlays show what an agent has learned, so they need one")
+    require_picture(spare := env_for(model, env), requested)
     if not isinstance(spare.action_space, gym.spaces.Discrete):
         raise ValueError(f"only discrete actions can be played from the keyboard, not {spare.action_space}")
     if model is not None and not (hasattr(model, "update") and hasattr(model, "value")):

@@ -122,10 +122,11 @@ def test_an_interrupted_train_is_saved_beside_the_earlier_file(run, monkeypatch)
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    Path("model.zip").write_text("earlier")
+    QLearning("TabularPolicy", "Taxi-v4").save("model.zip")
+    earlier = Path("model.zip").read_bytes()
     monkeypatch.setattr(QLearning, "learn", interrupted)
     run("train", "cliff", "-o", "model.zip", status=130)
-    assert Path("model.zip").read_text() == "earlier" and isinstance(load("model-2.zip"), QLearning)
+    assert Path("model.zip").read_bytes() == earlier and isinstance(load("model-2.zip"), QLearning)
 
 
 def test_solve(run):

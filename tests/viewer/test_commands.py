@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +11,7 @@ import rl_agents
 from rl_agents import QLearning, Sarsa
 from rl_agents.cli import main
 
-SMALL = "--width 480 --frames 3 --max-steps 2 --out out.gif"
+SMALL = "--width 480 --max-steps 2 --out out.gif"
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +30,8 @@ def watched(monkeypatch):
 @pytest.mark.parametrize(
     ("words", "frames"),
     [
-        ("cliff --agents sarsa q-learning optimal --steps 2k", 6),
-        ("bandit", 6),
+        ("cliff --agents sarsa q-learning optimal --steps 2k --frames 3", 6),
+        ("bandit --frames 3", 6),
         ("grid4x4 --agent value-iteration --overlays q,policy", 3),
         ("grid4x3 --agent policy-iteration --set gamma=0.9 --overlays none", 3),
     ],
@@ -100,8 +99,8 @@ def test_what_is_taught_in_play_is_not_lost(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     monkeypatch.setitem(vars(rl_agents), "play", interrupted)
-    Path("taught.zip").write_text("earlier")
+    Sarsa("TabularPolicy", "rl_envs/Cliff-v0").save("taught.zip")
     play = ["play", "cliff", "--agent", "q-learning", "--out"]
     assert main([*play, "taught.zip/inside.zip"]) == 1  # refused before the first move
     assert main([*play, "taught.zip"]) == 130
-    assert Path("taught.zip").read_text() == "earlier" and isinstance(rl_agents.load("taught-2.zip"), QLearning)
+    assert isinstance(rl_agents.load("taught.zip"), Sarsa) and isinstance(rl_agents.load("taught-2.zip"), QLearning)

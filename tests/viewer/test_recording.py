@@ -155,7 +155,7 @@ def test_the_copy_of_a_normalised_env_gives_normalised_observations():
     ],
 )
 def test_bad_arguments_are_named_and_an_older_file_survives(options, message, tmp_path):
-    (older := tmp_path / "older.gif").write_text("older")
+    (older := tmp_path / "older.gif").write_text("GIF89a older")
     with pytest.raises((ValueError, TypeError), match=message):
         record(**{"model": solve(CLIFF), "env": CLIFF, "path": older} | options)
-    assert older.read_text() == "older"
+    assert older.read_text() == "GIF89a older"

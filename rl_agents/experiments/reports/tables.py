@@ -102,13 +102,6 @@ def percent(share: float) -> str:
     return "<1%" if 1e-12 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
 
 
-def writable(path: str | os.PathLike[str]) -> Path:
-    """`path`, with its folder made."""
-    target = Path(path).expanduser()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target
-
-
 def write_csv(path: str | os.PathLike[str], header: Iterable[str], rows: Iterable[Iterable[Any]]) -> Path:
     """NaN is left blank, and text that a spreadsheet would take for a formula gets a leading apostrophe."""
 
