@@ -32,17 +32,17 @@ def rendering(env_id):
 
 def viewer_rate(colouring, speed):
     """The viewer's whole frame, with no wait, while an agent learns. With no display, SDL's dummy."""
-    from rl_agents.viewer.board import Board
-    from rl_agents.viewer.casting import cast
-    from rl_agents.viewer.controls import FPS, Watcher, open_window
+    from rl_agents.viewer.arguments import runs_for
+    from rl_agents.viewer.controls import FPS, WatchViewer, open_window
+    from rl_agents.viewer.dashboard import Dashboard
 
     cells = np.where(np.random.default_rng(0).random((100, 100)) < 0.15, "#", ".")
     cells[:2, :2], cells[-2:, -2:], cells[0, 0], cells[-1, -1] = ".", ".", "S", "G"
     env = gym.make("rl_envs/GridWorld-v0", layout=list(map("".join, cells)), max_episode_steps=20_000)
     with ExitStack() as stack:
         window = stack.enter_context(closing(open_window("")))
-        runs = cast(SarsaLambda("TabularPolicy", env, seed=0), None, stack, 10**10, 0, True)
-        viewer = Watcher(Board(runs, colouring, True, curves=True, facts=True), speed, paused=False)
+        runs = runs_for(SarsaLambda("TabularPolicy", env, seed=0), None, stack, 10**10, 0, True)
+        viewer = WatchViewer(Dashboard(runs, colouring, True, curves=True, facts=True), speed, paused=False)
 
         def job():
             for _ in range(100):

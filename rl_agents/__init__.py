@@ -33,8 +33,9 @@ from rl_agents.schedules import EpisodeSchedule, LinearSchedule, VisitSchedule
 if TYPE_CHECKING:
     from rl_agents.experiments import compare, sweep
     from rl_agents.planning import Solution, exact_return, policy_evaluation, policy_iteration, solve, value_iteration
+    from rl_agents.plots.states import plot_policy, plot_values
     from rl_agents.replicas import replicate, testbed
-    from rl_agents.viewer import play, plot_policy, plot_values, record, watch
+    from rl_agents.viewer import play, record, watch
 
 __all__ = [
     "A2C",
@@ -100,7 +101,8 @@ _ON_FIRST_USE = {
     "experiments": ("compare", "sweep"),
     "planning": ("Solution", "exact_return", "policy_evaluation", "policy_iteration", "solve", "value_iteration"),
     "replicas": ("replicate", "testbed"),
-    "viewer": ("play", "plot_policy", "plot_values", "record", "watch"),
+    "plots.states": ("plot_policy", "plot_values"),
+    "viewer": ("play", "record", "watch"),
 }
 
 

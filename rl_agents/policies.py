@@ -117,7 +117,8 @@ class Policy:
 
         `deterministic` matters only to what has `predict`. Other policies act as they are written.
         """
-        batch = concatenate(self.observation_space, [observation], create_empty_array(self.observation_space))
+        empty: Any = create_empty_array(self.observation_space)
+        batch = concatenate(self.observation_space, [observation], empty)
         return self._draw(self.probabilities(batch, None if mask is None else np.asarray(mask)[None])[0]), None
 
     def table(self, batch: Any, deterministic: bool, masks: Any = None) -> Array:

@@ -31,12 +31,12 @@ def default_agent(env: gym.Env[Any, Any]) -> str:
     return next(name for name in ("ucb", "lin-ucb", "q-learning", "ppo") if name in agents)
 
 
-def default_steps(env: gym.Env[Any, Any], recipes: Iterable[AgentFactory]) -> int:
+def default_steps(env: gym.Env[Any, Any], factories: Iterable[AgentFactory]) -> int:
     """A budget that the slowest of the agents can afford on `env`."""
-    recipes = list(recipes)
+    factories = list(factories)
     if isinstance(env.unwrapped, BanditEnv):
         return BANDIT_STEPS
-    if twin_of(env.unwrapped) is None or not all(is_ours(recipe.agent) for recipe in recipes):
+    if twin_of(env.unwrapped) is None or not all(is_ours(factory.agent) for factory in factories):
         return SLOW_STEPS
-    tables = all(recipe.policy_for(env) == "TabularPolicy" for recipe in recipes)
+    tables = all(factory.policy_for(env) == "TabularPolicy" for factory in factories)
     return TABLE_STEPS if tables else APPROXIMATE_STEPS

@@ -15,9 +15,9 @@ from rl_agents import experiments
 from rl_agents.cli import options
 from rl_agents.cli.defaults import default_agent, default_agents, default_steps
 from rl_agents.cli.folder import Folder, identity
-from rl_agents.cli.naming import full_env_id, label_of, recipe_of
+from rl_agents.cli.lookup import agent_factory, full_env_id, label_of
 from rl_agents.cli.printing import json_text, remark, wants_progress
-from rl_agents.cli.values import parse_grid, parse_settings
+from rl_agents.cli.settings import parse_grid, parse_settings
 from rl_agents.experiments.agent_factories import AgentFactory
 from rl_agents.experiments.reports.tables import printable, write_csv
 from rl_agents.experiments.runs import FINISHED
@@ -91,7 +91,7 @@ def sweep(
 ) -> None:
     """Try one agent over a grid of settings, and score the best again on fresh seeds."""
     sample, task = options.make_env(env, env_set), {full_env_id(env): _env_maker(env, env_set, new_tasks)}
-    recipe = recipe_of(agent or default_agent(sample), parse_settings(set_), policy)
+    recipe = agent_factory(agent or default_agent(sample), parse_settings(set_), policy)
     steps = steps or default_steps(sample, [recipe])
     scoring: dict[str, Any] = dict(threshold=threshold, n_evals=evals, n_eval_episodes=episodes, horizon=horizon)
     with _experiment(out, scheduler) as (folder, running):
@@ -117,7 +117,7 @@ def _with_task_seed(spec: Any, seed: int) -> Any:
 
 def _recipes(names: list[str], settings: dict[str, Any], policy: str | None) -> dict[str, AgentFactory]:
     """Each agent gets those of `settings` that it has. One that none has goes to all, for them to refuse."""
-    bare = [recipe_of(name) for name in names]
+    bare = [agent_factory(name) for name in names]
     unknown = {setting for setting in settings if not any(recipe.takes(setting) for recipe in bare)}
     recipes: dict[str, AgentFactory] = {}
     for name, recipe in zip(names, bare, strict=True):
@@ -126,7 +126,7 @@ def _recipes(names: list[str], settings: dict[str, Any], policy: str | None) -> 
             raise ValueError(f"two agents are called {label!r}; name each, as in fast=sarsa")
         if lacking := sorted(settings.keys() - own.keys()):
             remark(f"{label} has no {' or '.join(lacking)}, and runs without.")
-        recipes[label] = recipe_of(name, own, policy)
+        recipes[label] = agent_factory(name, own, policy)
     return recipes
 
 

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from rl_agents.agents.registry import AGENTS
 from rl_agents.cli import options
-from rl_agents.cli.naming import full_env_id, recipe_of
+from rl_agents.cli.lookup import agent_factory, full_env_id
 from rl_agents.cli.printing import json_text
 from rl_agents.experiments.reports.tables import Summary, TextTable
 
@@ -67,7 +67,7 @@ def _settings(name: str) -> dict[str, dict[str, Any]]:
         thing, registered = _creator(env_id), gym.spec(env_id).kwargs
     except (ValueError, gym.error.Error) as no_env:
         try:
-            thing, registered = recipe_of(name).agent, {}
+            thing, registered = agent_factory(name).agent, {}
         except ValueError as no_agent:
             raise (no_env if "did you mean" in str(no_env) else no_agent) from None
     family = getattr(thing, "__mro__", [thing])

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import gymnasium as gym
 import typer
 
-from rl_agents.cli.naming import full_env_id, recipe_of
+from rl_agents.cli.lookup import agent_factory, full_env_id
 from rl_agents.cli.printing import remark
-from rl_agents.cli.values import parse_settings
+from rl_agents.cli.settings import parse_settings
 
 
 def count(text: str | int) -> int:
@@ -84,14 +84,14 @@ def make_agent(
     name: str, env: Any, settings: Iterable[str] | None = None, policy: str | None = None, seed: int | None = None
 ) -> Any:
     """A new agent from an `--agent` name and `--set` settings."""
-    return recipe_of(name, parse_settings(settings), policy)(env=env, seed=seed)
+    return agent_factory(name, parse_settings(settings), policy)(env=env, seed=seed)
 
 
 def load_agent(path: Path, env: Any = None, name: str | None = None) -> Any:
     """A saved agent. One that is not built in, such as SB3's, is opened only by the class that `name` gives."""
     path = path.expanduser()
     if name is not None:
-        return recipe_of(name).agent.load(path, env=env)
+        return agent_factory(name).agent.load(path, env=env)
     from rl_agents.agents.registry import load
 
     return load(path, env)

@@ -7,7 +7,7 @@ import typer
 
 from rl_agents import checks, planning
 from rl_agents.cli import options
-from rl_agents.cli.naming import full_env_id
+from rl_agents.cli.lookup import full_env_id
 from rl_agents.cli.printing import json_text
 from rl_agents.experiments.reports.tables import Summary, TextTable, figure
 from rl_envs.actions import action_names
@@ -22,7 +22,7 @@ STATES_PRINTED = 100
 
 
 def solve(
-    env: options.EnvId,
+    env_id: options.EnvId,
     gamma: Annotated[float, typer.Option(min=0, max=1, help="The discount.")] = 1.0,
     horizon: Annotated[
         int | None, typer.Option(parser=options.count, metavar="N", help="Plan for only this many steps.")
@@ -32,19 +32,19 @@ def solve(
     json: options.Json = False,
 ) -> None:
     """Compute an env's optimal values and actions from its model."""
-    made, planner = options.make_env(env, env_set), METHODS[checks.one_of("--method", method.lower(), METHODS)]
+    env, planner = options.make_env(env_id, env_set), METHODS[checks.one_of("--method", method.lower(), METHODS)]
     try:
-        solution = planner(made, gamma, horizon)
+        solution = planner(env, gamma, horizon)
     except planning.UnboundedError as error:
-        limit = time_limit(made) or 100
+        limit = time_limit(env) or 100
         raise ValueError(f"{error} (try --gamma 0.9 or --horizon {limit})") from error
-    facts = {"env": full_env_id(env), "gamma": gamma, "horizon": horizon}
+    facts = {"env": full_env_id(env_id), "gamma": gamma, "horizon": horizon}
     facts |= {name: getattr(solution, name) for name in ("start_value", "converged", "error_bound", "reason")}
     if json:
         print(json_text(facts | {"v": solution.v, "policy": solution.policy}))
         return
-    names = action_names(made) or range(solution.q.shape[1])
-    states = np.flatnonzero(planning.reachable(made))
+    names = action_names(env) or range(solution.q.shape[1])
+    states = np.flatnonzero(planning.reachable(env))
     rows = [
         (str(s), ", ".join(str(names[a]) for a in np.flatnonzero(solution.optimal_actions[s])), figure(solution.v[s]))
         for s in states[:STATES_PRINTED]

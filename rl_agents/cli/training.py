@@ -11,10 +11,10 @@ import typer
 
 from rl_agents.cli import options
 from rl_agents.cli.defaults import default_agent, default_steps
-from rl_agents.cli.naming import full_env_id, label_of, recipe_of
-from rl_agents.cli.paths import save, save_path, saved_if_interrupted
+from rl_agents.cli.lookup import agent_factory, full_env_id, label_of
 from rl_agents.cli.printing import json_text, remark, wants_progress
-from rl_agents.cli.values import parse_settings
+from rl_agents.cli.saving import save, save_path, saved_if_interrupted
+from rl_agents.cli.settings import parse_settings
 from rl_agents.experiments import statistics
 from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.evaluation import Evaluator
@@ -36,7 +36,7 @@ SavedAgent = Annotated[
 
 
 def train(
-    env: options.EnvId,
+    env_id: options.EnvId,
     agent: options.SomeAgent = None,
     steps: options.Steps = None,
     out: Out = None,
@@ -49,22 +49,22 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train one agent, save it and score it. Ctrl-C saves what it has learned so far."""
-    made = options.make_env(env, env_set, resume and options.load_agent(resume, None, agent))
+    env = options.make_env(env_id, env_set, resume and options.load_agent(resume, None, agent))
     if resume is None:
-        recipe = recipe_of(agent := agent or default_agent(made), parse_settings(set_), policy)
-        model = recipe(env=made, seed=seed or 0)
+        factory = agent_factory(agent := agent or default_agent(env), parse_settings(set_), policy)
+        model = factory(env=env, seed=seed or 0)
     else:
         if set_ or policy:
             raise ValueError("--resume goes on with the saved settings, so it takes neither --set nor --policy")
-        model = options.load_agent(resume, made, agent)
+        model = options.load_agent(resume, env, agent)
         if seed is not None:
             model.set_random_seed(seed)
-        recipe = AgentFactory(type(model), str(model.policy))
+        factory = AgentFactory(type(model), str(model.policy))
     if not hasattr(model, "save"):
         raise TypeError(f"a {type(model).__name__} has no `save`; `rl-classics compare` can train it")
-    steps = steps or default_steps(made, [recipe])
+    steps = steps or default_steps(env, [factory])
     name = label_of(agent) if agent else type(model).__name__
-    path = save_path(model, out, f"{name}-{full_env_id(env).split('/')[-1]}")
+    path = save_path(model, out, f"{name}-{full_env_id(env_id).split('/')[-1]}")
     learning = {"progress_bar": wants_progress()} if is_ours(model) else {}
     started = time.perf_counter()
     with saved_if_interrupted(model, path), contextlib.redirect_stdout(sys.stderr):
@@ -72,13 +72,13 @@ def train(
     seconds, path = time.perf_counter() - started, save(model, path)
     taken = getattr(model, "num_timesteps", steps)
     facts = {"path": str(path), "steps": taken, "seconds": seconds, "settings": settings_of(model)}
-    _print(facts | _score(model, made, taken, seed or 0, episodes, None, True), env, json)
+    _print(facts | _score(model, env, taken, seed or 0, episodes, None, True), env_id, json)
     remark(f"Learned for {seconds:.2g} s, to step {taken:,}. Saved {path}")
 
 
 def evaluate(
     saved: Annotated[Path, typer.Argument(metavar="FILE", help="A saved agent.", show_default=False)],
-    env: options.EnvId,
+    env_id: options.EnvId,
     agent: SavedAgent = None,
     env_set: options.EnvSettings = None,
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Score the policy with its exploration.")] = False,
@@ -89,12 +89,13 @@ def evaluate(
 ) -> None:
     """Score a saved agent: exactly if the env has a model, and otherwise over episodes."""
     model = options.load_agent(saved, None, agent)
-    made = options.make_env(env, env_set, model)
+    env = options.make_env(env_id, env_set, model)
     if is_ours(model):
-        model.set_env(made)
+        model.set_env(env)
     if hasattr(model, "set_random_seed"):
         model.set_random_seed(seed)
-    _print(_score(model, made, getattr(model, "num_timesteps", 0), seed, episodes, horizon, not stochastic), env, json)
+    steps = getattr(model, "num_timesteps", 0)
+    _print(_score(model, env, steps, seed, episodes, horizon, not stochastic), env_id, json)
 
 
 def _score(
@@ -116,14 +117,14 @@ def _score(
     return figures | evaluator.baselines(env, steps)._asdict() | how | {"deterministic": deterministic}
 
 
-def _print(facts: dict[str, Any], env: str, json: bool) -> None:
+def _print(facts: dict[str, Any], env_id: str, json: bool) -> None:
     if json:
-        print(json_text({"env": full_env_id(env)} | facts))
+        print(json_text({"env": full_env_id(env_id)} | facts))
         return
     kind = "deterministic" if facts["deterministic"] else "stochastic"
     interval = "exact" if facts["exact"] else span(facts["low"], facts["high"])
     rows = [[f"the agent's, {kind}", figure(facts["return"]), interval, percent(facts["cap_rate"])]]
     rows += [[name, figure(facts[name]), "", ""] for name in ("optimal", "random") if not math.isnan(facts[name])]
-    title = f"{full_env_id(env)}, within {facts['horizon']:,} steps"
+    title = f"{full_env_id(env_id)}, within {facts['horizon']:,} steps"
     title += "" if facts["exact"] else f", over {facts['episodes']:,} episodes"
     print(TextTable(title, ("policy", "return", "95% interval", "capped"), rows).text())

@@ -9,11 +9,11 @@ import typer
 import rl_agents
 from rl_agents.cli import options
 from rl_agents.cli.defaults import BANDIT_STEPS, default_agent
-from rl_agents.cli.naming import label_of
+from rl_agents.cli.lookup import label_of
 from rl_agents.cli.options import AgentSettings, EnvId, EnvSettings, Policy, Seed, Steps
-from rl_agents.cli.paths import save, save_path, saved_if_interrupted
 from rl_agents.cli.printing import remark
-from rl_agents.cli.values import parse_settings
+from rl_agents.cli.saving import save, save_path, saved_if_interrupted
+from rl_agents.cli.settings import parse_settings
 from rl_envs.bandits import BanditEnv
 
 STEPS = 100_000
@@ -95,7 +95,7 @@ def record(
 
 
 def play(
-    env: EnvId,
+    env_id: EnvId,
     agent: Annotated[str | None, typer.Option("--agent", help="A value agent that learns from your moves.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Where to save that agent afterwards.")] = None,
     overlays: Overlays = None,
@@ -107,11 +107,11 @@ def play(
     """Drive an env from the keyboard."""
     if agent is None and (out or set_ or policy):
         raise ValueError("--out, --set and --policy need an --agent")
-    made = options.make_env(env, env_set)
-    model = None if agent is None else options.make_agent(agent, made, set_, policy, seed)
+    env = options.make_env(env_id, env_set)
+    model = None if agent is None else options.make_agent(agent, env, set_, policy, seed)
     path = out and save_path(model, out, "taught")
     with saved_if_interrupted(model, path):
-        returns = rl_agents.play(made, model, overlays=_names(overlays), seed=seed)
+        returns = rl_agents.play(env, model, overlays=_names(overlays), seed=seed)
     if path is not None:
         remark(f"Saved {save(model, path)}")
     print(f"episodes finished: {len(returns)}" + (f", best return: {max(returns):g}" if returns else ""))

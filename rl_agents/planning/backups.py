@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from rl_agents.planning.table import Pairs, Table
+from rl_agents.planning.compiled_mdp import CompiledMDP, Pairs
 from rl_envs.compiled import Array
 from rl_envs.mdp import FiniteMDP
 
@@ -13,7 +13,7 @@ UNROLL_WIDTH = 4
 UNROLL_STATES = 10_000  # below this, compiling for one more shape of table costs more than it saves
 
 
-class Backup(Table, trusted=True):
+class Backup(CompiledMDP, trusted=True):
     """One-step lookahead from the state values `v`."""
 
     pairs: Pairs
@@ -47,7 +47,7 @@ class Backup(Table, trusted=True):
             self.best[state] = best
 
 
-class InPlace(Table, trusted=True):
+class InPlaceBackup(CompiledMDP, trusted=True):
     """Value iteration in one array, so that each backup sees the ones before it."""
 
     pairs: Pairs
@@ -104,7 +104,7 @@ class InPlace(Table, trusted=True):
                 state = self.window[slot]
                 value = self.best_value(state, state)
                 self.window[kept] = state
-                # The newest layers have yet to hear from the layer beyond them.
+                # The newest states stay, since the states beyond them have not been updated yet.
                 kept += (abs(value - self.v[state]) > settled) | (self.depth[state] >= newest)
                 self.v[state] = value
             backups -= self.width

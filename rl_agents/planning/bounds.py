@@ -14,28 +14,30 @@ from rl_envs.settings import number
 TOLERANCE = 1e-9
 
 
-class Judge:
-    """Bounds the error of any estimate v by its residual, max |Tv - v|, times the length of an episode.
+class StoppingRule:
+    """Says when value iteration may stop, from a bound on the error of its estimate v.
 
-    That length is at most 1 / (1 - γ). At γ = 1 it is at most (prize - v) / (cost - residual), if every step costs at
-    least `cost` and the end pays back at most `prize`. If steps can be free the residual bounds nothing, and estimates
-    are compared with the result of policy iteration.
+    The bound is the residual, max |Tv - v|, times the length of an episode, which is at most 1 / (1 - γ). At γ = 1 it
+    is at most (final_reward - v) / (cost - residual), if every step costs at least `cost` and the end pays back at most
+    `final_reward`. If steps can be free the residual bounds nothing, and v is compared with policy iteration's result.
     """
 
     def __init__(self, task: Problem, tol: float) -> None:
         self.task, self.tol = task, number("tol", tol, 0) * min(1.0, task.reward_size)
         self.endings = Endings(task) if task.gamma == 1 else None
-        self.cost = self.prize = 0.0
+        self.cost = self.final_reward = 0.0
         if self.endings is not None:
             safe, ends = self.endings.safe, task.pairs.ends
             endless = safe & (ends == 0)
             self.cost = -float(task.reward[endless].max()) if endless.any() else task.reward_size or 1.0
-            self.prize = float(np.max((task.reward[safe & ~endless] + self.cost) / ends[safe & ~endless], initial=0))
+            self.final_reward = float(
+                np.max((task.reward[safe & ~endless] + self.cost) / ends[safe & ~endless], initial=0)
+            )
         self.by_residual = task.gamma < 1 or self.cost > 0
 
-    def blank(self) -> Array:
+    def zeros(self) -> Array:
         """An estimate of zero, but for the states known to have an infinite value."""
-        return np.zeros(self.task.mdp.n_states) if self.endings is None else self.endings.blank.copy()
+        return np.zeros(self.task.mdp.n_states) if self.endings is None else self.endings.zeros.copy()
 
     def steps(self, v: Array, residual: float) -> float:
         """The bound on an episode's discounted length."""
@@ -43,14 +45,16 @@ class Judge:
             return 1 / (1 - self.task.gamma)
         if residual >= self.cost:
             return np.inf
-        return max(1.0, (self.prize - float(v.min(initial=np.inf, where=np.isfinite(v)))) / (self.cost - residual))
+        return max(
+            1.0, (self.final_reward - float(v.min(initial=np.inf, where=np.isfinite(v)))) / (self.cost - residual)
+        )
 
     @cached_property
     def exact(self) -> Solution:
         assert self.endings is not None
         return improve(self.task, self.task.one_hot(self.endings.finishing_policy()), self.endings)
 
-    def verdict(self, v: Array, best: Array) -> tuple[float, bool]:
+    def check(self, v: Array, best: Array) -> tuple[float, bool]:
         """The error bound of `v`, whose backup is `best`, and whether it is small enough or as small as can be."""
         rounding = self.task.rounding(v)
         if self.by_residual:
@@ -63,7 +67,7 @@ class Judge:
 
     def solution(self, v: Array, q: Array, best: Array, residuals: list[float], otherwise: str) -> Solution:
         """The estimate `v` with its lookahead. `otherwise` is the reason for stopping if it has not converged."""
-        task, (bound, converged) = self.task, self.verdict(v, best)
+        task, (bound, converged) = self.task, self.check(v, best)
         return Solution(
             model=task.model,
             gamma=task.gamma,

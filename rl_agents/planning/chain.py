@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rl_agents.planning.compiled_mdp import ROUNDING
 from rl_agents.planning.linear import fixed_point
 from rl_agents.planning.problem import Problem, distance, expectation, largest
-from rl_agents.planning.table import ROUNDING
 from rl_envs.compiled import Array
 
 
@@ -85,14 +85,14 @@ class Chain:
         gains, loses = looping & any_in_class(self.reward > 0), looping & any_in_class(self.reward < 0)
         if (mixed := gains & loses).any():
             # The sign of a loop's average is that of the reward from one of its states until the return there.
-            homes = np.flatnonzero(mixed)[np.unique(label[mixed], return_index=True)[1]]
-            mixed[homes] = False
+            anchors = np.flatnonzero(mixed)[np.unique(label[mixed], return_index=True)[1]]
+            mixed[anchors] = False
             away = np.zeros((2, n))
             away[:, mixed] = self._sums(mixed)
-            lap, length = (np.bincount(self.rows, self.weights * sums[self.columns], n)[homes] for sums in away)
-            lap, noise = lap + self.reward[homes], 1e-12 * (1 + length) * self.problem.reward_size
-            gains &= ~any_in_class(homes[lap < -noise])
-            loses &= ~any_in_class(homes[lap > noise])
+            lap, length = (np.bincount(self.rows, self.weights * sums[self.columns], n)[anchors] for sums in away)
+            lap, noise = lap + self.reward[anchors], 1e-12 * (1 + length) * self.problem.reward_size
+            gains &= ~any_in_class(anchors[lap < -noise])
+            loses &= ~any_in_class(anchors[lap > noise])
         with np.errstate(invalid="ignore"):
             return np.where(self._leads_to(gains), np.inf, 0.0) - np.where(self._leads_to(loses), np.inf, 0.0)
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rl_agents.planning.compiled_mdp import CompiledMDP
 from rl_agents.planning.model import model_of
-from rl_agents.planning.table import Table
 from rl_envs.compiled import Array
 from rl_envs.mdp import FiniteMDP
 
@@ -21,7 +21,7 @@ def reachable(mdp: Any, allowed: Array | None = None) -> Array:
     return search.depth >= 0
 
 
-class Search(Table, trusted=True):
+class Search(CompiledMDP, trusted=True):
     """Breadth-first search from the start states. `depth` is -1 in the states not yet found."""
 
     allowed: Array

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rl_agents.planning.compiled_mdp import ROUNDING
 from rl_agents.planning.problem import Problem, chosen, distance
 from rl_agents.planning.solution import Solution, Timetable
-from rl_agents.planning.table import ROUNDING
 from rl_envs.finite import NEVER
 from rl_envs.settings import whole
 
@@ -17,7 +17,7 @@ def backward_induction(task: Problem, horizon: int) -> Solution:
     residuals, bound = [], 0.0
     for left in range(1, horizon + 1):
         q, best = task.look_ahead(v)
-        # Among ties keep the action that was best with less time left, so that the policy does not dawdle.
+        # Among ties keep the action that was best with less time left, so that the policy does not waste steps.
         beaten = np.flatnonzero(chosen(q, policy) < best - 2 * ROUNDING * abs(best))
         policy[beaten] = np.where(task.legal[beaten], q[beaten], -np.inf).argmax(axis=1)
         if left > 1:

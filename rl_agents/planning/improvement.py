@@ -92,7 +92,7 @@ def _iterate(task: Problem, table: Array, endings: Endings | None, epsilon: floa
         policies.append(actions)
     v = values.v
     if endings is not None and stable:
-        v = np.where(endings.finite, v, endings.blank)
+        v = np.where(endings.finite, v, endings.zeros)
         q = task.only_legal(task.look_ahead(v)[0])
     if stable and (cause := why_unbounded(task, v)):
         raise UnboundedError(cause)

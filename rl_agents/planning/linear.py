@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from rl_agents.planning.table import ROUNDING
+from rl_agents.planning.compiled_mdp import ROUNDING
 from rl_envs.compiled import Array
 
 DENSE_SIZE = 600

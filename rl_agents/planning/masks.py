@@ -43,7 +43,7 @@ def _search(env: Any, model: Model, sources: tuple[str, ...]) -> Array | None:
     mdp, env.render_mode = model.mdp, None
     if current_mask(env, env.reset(seed=0)[1], *sources) is None:
         return mdp.legal
-    masks, copies, found = np.ones((mdp.n_states, mdp.n_actions), bool), {}, []
+    masks, copies, found = np.ones((mdp.n_states, mdp.n_actions), bool), dict[int, Any](), list[int]()
     shared = {id(part): part for part in (vars(env).get("P"), mdp, env.np_random)}
 
     def meet(outcomes: Array, origin: Any, action: int | None) -> None:

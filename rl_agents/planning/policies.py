@@ -72,7 +72,7 @@ class PolicyReader:
             self._masks[sources] = state_masks(self.problem, self.model, sources)
         return self._masks[sources]
 
-    def _function_table(self, policy: Policy) -> Array:
+    def _function_table(self, policy: FunctionPolicy) -> Array:
         """People leave out the states where no agent ever acts, such as walls and goals. Those stay uniform."""
         table, needed = self.table(None, False), reachable(self.model)
         table[needed] = policy.probabilities(self.model.observations(np.flatnonzero(needed)))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from rl_agents.planning.backups import Backup
+from rl_agents.planning.compiled_mdp import ROUNDING, Pairs
 from rl_agents.planning.graph import Graph
 from rl_agents.planning.model import model_of
-from rl_agents.planning.table import ROUNDING, Pairs
 from rl_envs.compiled import Array
 from rl_envs.settings import number
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from rl_agents.planning.backups import OUTCOMES_BETWEEN_INTERRUPTS
 from rl_agents.planning.chain import Chain, why_unbounded
+from rl_agents.planning.compiled_mdp import CompiledMDP
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, expectation
 from rl_agents.planning.solution import Solution
-from rl_agents.planning.table import Table
 from rl_envs.compiled import Array, Kernel
 from rl_envs.finite import NEVER
 from rl_envs.mdp import FiniteMDP
@@ -50,8 +50,8 @@ class ExactScorer:
         self._reader = PolicyReader(env)
         self.model, self.gamma = self._reader.model, number("gamma", gamma, 0, 1)
         self.horizon = self.model.time_limit if horizon is None else whole("horizon", horizon, 1, NEVER)
-        self._flow = Flow(self.model.mdp, self.gamma)
-        self._restart, self._advance = Kernel(self._flow, "restart"), Kernel(self._flow, "advance")
+        self._distribution = StateDistribution(self.model.mdp, self.gamma)
+        self._restart, self._advance = Kernel(self._distribution, "restart"), Kernel(self._distribution, "advance")
 
     def __call__(self, policy: Any, deterministic: bool = True) -> float:
         """The expected return of `policy`, which is anything that `policy_table` takes."""
@@ -59,30 +59,30 @@ class ExactScorer:
 
     def score(self, policy: Any, deterministic: bool = True) -> Score:
         """The expected return of `policy`, and the chance that it is still running at the horizon."""
-        flow, table = self._flow, self._reader.table(policy, deterministic)
+        distribution, table = self._distribution, self._reader.table(policy, deterministic)
         last = self.horizon or STEPS_BEFORE_SOLVING
         self._restart.call()
         if isinstance(policy, Solution) and policy.timetable is not None and policy.horizon is not None:
-            states = np.arange(flow.n_states)
+            states = np.arange(distribution.n_states)
             last = self.horizon or max(last, policy.horizon)
-            while flow.count and flow.step < min(last, policy.horizon):
-                self._follow(policy.timetable.at(states, policy.horizon - flow.step), flow.step + 1)
+            while distribution.count and distribution.step < min(last, policy.horizon):
+                self._follow(policy.timetable.at(states, policy.horizon - distribution.step), distribution.step + 1)
         self._follow(table, last)
-        if self.horizon is not None or not flow.count:
-            return Score(flow.total, flow.running if flow.count else 0.0)
+        if self.horizon is not None or not distribution.count:
+            return Score(distribution.total, distribution.running if distribution.count else 0.0)
         v = Chain(self._problem, self._reader.probabilities(table)).values().v
-        value = flow.total + flow.discount * float(expectation(flow.mass[flow.now], v))
+        value = distribution.total + distribution.discount * float(expectation(distribution.mass[distribution.now], v))
         if np.isnan(value):
             raise UnboundedError(why_unbounded(self._problem, v))
         return Score(value, 0.0)
 
     def _follow(self, table: Array, last: int) -> None:
-        flow = self._flow
-        flow.stochastic, flow.saved_count = table.ndim == 2, -1
+        distribution = self._distribution
+        distribution.stochastic, distribution.saved_count = table.ndim == 2, -1
         if table.ndim == 2:
-            flow.chances = table
+            distribution.chances = table
         else:
-            flow.actions[:] = table
+            distribution.actions[:] = table
         while self._advance.call(last):
             pass
 
@@ -91,7 +91,7 @@ class ExactScorer:
         return Problem(self.model, self.gamma)
 
 
-class Flow(Table, trusted=True):
+class StateDistribution(CompiledMDP, trusted=True):
     """The chance of being in each state. Row `now` of `active` lists the `count` states whose `mass` is not zero."""
 
     gamma: float

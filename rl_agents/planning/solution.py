@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from rl_agents.planning.compiled_mdp import ROUNDING
 from rl_agents.planning.model import Model
 from rl_agents.planning.observations import StateIndex
 from rl_agents.planning.problem import expectation
-from rl_agents.planning.table import ROUNDING
+from rl_agents.policies import as_probabilities
 from rl_envs.compiled import Array
 
 
@@ -83,9 +84,7 @@ class Solution:
     @cached_property
     def probabilities(self) -> Array:
         """The policy as probabilities [states, actions]."""
-        if self.stochastic is not None:
-            return self.stochastic
-        return (self.policy[:, None] == np.arange(self.q.shape[1])).astype(float)
+        return as_probabilities(self.policy if self.stochastic is None else self.stochastic, self.q.shape[1])
 
     @cached_property
     def optimal_actions(self) -> Array:

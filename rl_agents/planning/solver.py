@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.backups import InPlace
-from rl_agents.planning.bounds import TOLERANCE, Judge
+from rl_agents.planning.backups import InPlaceBackup
+from rl_agents.planning.bounds import TOLERANCE, StoppingRule
 from rl_agents.planning.graph import Routes
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.improvement import improve
@@ -29,32 +29,32 @@ def solve(problem: Any, gamma: float = 1.0, horizon: int | None = None, *, tol: 
     task = Problem(problem, gamma)
     if horizon is not None:
         return backward_induction(task, horizon)
-    judge = Judge(task, tol)
-    rough = _waves(judge if judge.by_residual else Judge(Problem(task.model, WARM_UP_GAMMA), tol))
-    if rough.converged and judge.by_residual:
+    stopping = StoppingRule(task, tol)
+    rough = _waves(stopping if stopping.by_residual else StoppingRule(Problem(task.model, WARM_UP_GAMMA), tol))
+    if rough.converged and stopping.by_residual:
         return rough
-    exact = improve(task, task.one_hot(rough.policy), judge.endings)
+    exact = improve(task, task.one_hot(rough.policy), stopping.endings)
     exact.residuals = np.concatenate([rough.residuals, exact.residuals])
     return exact
 
 
-def _waves(judge: Judge) -> Solution:
-    """Value iteration in place, from below and outward from where episodes end, for as long as it makes headway."""
-    task, v = judge.task, judge.blank()
+def _waves(stopping: StoppingRule) -> Solution:
+    """Value iteration in place, from low values and outward from where episodes end, until it converges or slows."""
+    task, v = stopping.task, stopping.zeros()
     order, depth = _outward(task)
     order = np.concatenate([order, np.flatnonzero(depth < 0)], dtype=np.int32)
     order = order[np.isfinite(v[order])]
     v += _low_value(task, depth)
-    sweeper, residuals = InPlace(task.mdp, task.pairs, task.gamma, v, order, depth), list[float]()
+    in_place_backup, residuals = InPlaceBackup(task.mdp, task.pairs, task.gamma, v, order, depth), list[float]()
     patience = max(PATIENCE, int(len(v) ** 0.5))  # a sparse factorisation costs about that many sweeps
     while True:
         old = v.copy()
-        sweeper.wave(max(judge.tol / judge.steps(v, 0.0), task.rounding(v)) / 4)
+        in_place_backup.wave(max(stopping.tol / stopping.steps(v, 0.0), task.rounding(v)) / 4)
         residuals.append(distance(v, old))
         q, best = task.look_ahead(v)
         slow = len(residuals) > patience and not residuals[-1] < PROGRESS * residuals[-1 - patience]
-        if slow or judge.verdict(v, best)[1]:
-            return judge.solution(v, q, best, residuals, "value iteration was slow")
+        if slow or stopping.check(v, best)[1]:
+            return stopping.solution(v, q, best, residuals, "value iteration was slow")
 
 
 def _outward(task: Problem) -> Routes:
@@ -65,7 +65,7 @@ def _outward(task: Problem) -> Routes:
 
 
 def _low_value(task: Problem, depth: Array) -> float:
-    """A start from which the first backups prefer the states already done. With discounting it is a lower bound."""
+    """A first value so low that backups prefer states already updated. With discounting it is a lower bound."""
     if task.gamma == 1:
         return -4.0 * task.reward_size * (1 + int(depth.max()))
     repeated = task.only_legal(task.reward / (1 - task.gamma + task.gamma * task.pairs.ends))

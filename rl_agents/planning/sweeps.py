@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.backups import InPlace
-from rl_agents.planning.bounds import TOLERANCE, Judge
+from rl_agents.planning.backups import InPlaceBackup
+from rl_agents.planning.bounds import TOLERANCE, StoppingRule
 from rl_agents.planning.chain import Chain
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.problem import Problem, distance
@@ -43,14 +43,14 @@ def value_iteration(
             raise ValueError("sweeps and in_place cannot be combined with a horizon")
         return backward_induction(task, horizon)
     limit = whole("max_sweeps", max_sweeps, 0) if sweeps is None else whole("sweeps", sweeps, 0)
-    judge = Judge(task, tol)
-    start = _safe_start(judge) if sweeps is None else np.zeros(task.mdp.n_states)
+    stopping = StoppingRule(task, tol)
+    start = _safe_start(stopping) if sweeps is None else np.zeros(task.mdp.n_states)
     for v, q, best, residuals in _estimates(task, start, in_place):
-        if len(residuals) == limit or (sweeps is None and judge.verdict(v, best)[1]):
+        if len(residuals) == limit or (sweeps is None and stopping.check(v, best)[1]):
             reason = (
                 f"stopped at the limit of {limit} sweeps" if sweeps is None else f"made the {limit} sweeps asked for"
             )
-            return judge.solution(v, q, best, residuals, reason)
+            return stopping.solution(v, q, best, residuals, reason)
     raise AssertionError("the estimates never run out")
 
 
@@ -61,41 +61,45 @@ def value_sweeps(
 
     The parameters are those of `value_iteration`.
     """
-    judge, limit = Judge(Problem(problem, gamma), tol), whole("max_sweeps", max_sweeps, 1)
+    stopping, limit = StoppingRule(Problem(problem, gamma), tol), whole("max_sweeps", max_sweeps, 1)
 
     def solutions() -> Iterator[Solution]:
-        for v, q, best, residuals in _estimates(judge.task, _safe_start(judge), in_place):
+        for v, q, best, residuals in _estimates(stopping.task, _safe_start(stopping), in_place):
             if residuals:
-                yield (solution := judge.solution(v, q, best, residuals, f"made {len(residuals)} sweeps"))
+                yield (solution := stopping.solution(v, q, best, residuals, f"made {len(residuals)} sweeps"))
                 if solution.converged or len(residuals) == limit:
                     return
 
     return solutions()
 
 
-def _safe_start(judge: Judge) -> Array:
-    """Zero, except where sweeps from zero could wait in a free loop to take a gain just too late to pay its cost."""
-    task, endings = judge.task, judge.endings
-    if endings is None or judge.by_residual:
-        return judge.blank()
+def _safe_start(stopping: StoppingRule) -> Array:
+    """The first estimate: zero, or the values of a policy that finishes where zero would converge too high.
+
+    That happens at γ = 1 with free loops and rewards of both signs: k sweeps plan for k steps, and can wait so that a
+    gain falls inside those steps and its cost outside.
+    """
+    task, endings = stopping.task, stopping.endings
+    if endings is None or stopping.by_residual:
+        return stopping.zeros()
     rewards = task.reward[endings.safe]
     if rewards.min() >= 0 or rewards.max() <= 0:
-        return judge.blank()
+        return stopping.zeros()
     finishing = Chain(task, task.one_hot(endings.finishing_policy()).astype(float)).values()
-    return np.where(endings.finite, finishing.v, endings.blank)
+    return np.where(endings.finite, finishing.v, endings.zeros)
 
 
 def _estimates(task: Problem, v: Array, in_place: bool) -> Iterator[tuple[Array, Array, Array, list[float]]]:
     """`v` and then each sweep's result, with its lookahead and the residuals so far."""
     finite, residuals = np.isfinite(v), list[float]()
     order = np.flatnonzero(finite).astype(np.int32)
-    sweeper = InPlace(task.mdp, task.pairs, task.gamma, v, order, order)
+    in_place_backup = InPlaceBackup(task.mdp, task.pairs, task.gamma, v, order, order)
     while True:
         q, best = task.look_ahead(v)
         yield v, q, best, residuals
         if in_place:
-            new = sweeper.v = v.copy()
-            sweeper.run("sweep")
+            new = in_place_backup.v = v.copy()
+            in_place_backup.run("sweep")
         else:
             new = np.where(finite, best, v)
         residuals.append(distance(new, v))

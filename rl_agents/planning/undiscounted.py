@@ -31,12 +31,12 @@ class Endings:
             allowed = self.safe & self.finite[:, None]
             if np.array_equal(allowed, self.safe):
                 break
-        if (doomed := np.flatnonzero((problem.mdp.start > 0) & ~self.finite)).size:
+        if (stuck := np.flatnonzero((problem.mdp.start > 0) & ~self.finite)).size:
             raise UnboundedError(
-                f"the return is unbounded at gamma = 1: from state {doomed[0]} no policy is sure to end the episode, "
+                f"the return is unbounded at gamma = 1: from state {stuck[0]} no policy is sure to end the episode, "
                 f"and the rewards never stop; {ADVICE}"
             )
-        self.blank = np.where(self.finite, 0.0, np.where(gaining, np.inf, -np.inf))
+        self.zeros = np.where(self.finite, 0.0, np.where(gaining, np.inf, -np.inf))
         """Values of 0, but for the states whose optimal value is infinite."""
 
     def finishing_policy(self) -> Array:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib import rcsetup
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
@@ -24,7 +25,7 @@ INK, GREY = colour(palette.INK), colour(palette.MUTED)
 SCALE = ListedColormap([colour(palette.unpacked(c)) for c in palette.VALUES]).with_extremes(bad=colour(palette.FLOOR))
 STYLE: Any = {
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.cycler(color=SERIES),
+    "axes.prop_cycle": rcsetup.cycler(color=SERIES),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,

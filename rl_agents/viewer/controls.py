@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pygame
 from pygame import Rect, Surface
 
-from rl_agents.viewer.board import Board
+from rl_agents.viewer.dashboard import Dashboard
 from rl_envs.rendering import NoDisplayError, Window, canvas
 from rl_envs.rendering.style import BLUE, FLOOR, INK, MUTED, WHITE
 
@@ -35,7 +35,7 @@ class Pace:
 
     def __init__(self, speed: float) -> None:
         self.speed, self.paused = speed, False
-        self._owed, self._most = 0.0, 1.0
+        self._due, self._most = 0.0, 1.0
 
     def change(self, faster: bool) -> None:
         if faster:
@@ -43,15 +43,15 @@ class Pace:
         else:
             self.speed = max((speed for speed in SPEEDS if speed < self.speed), default=self.speed)
 
-    def run(self, board: Board, elapsed: float, allowed: float) -> None:
-        """Advance `board` by what `elapsed` seconds are worth, in about `allowed` seconds at most."""
-        if self.paused or board.finished:
+    def run(self, dashboard: Dashboard, elapsed: float, allowed: float) -> None:
+        """Advance `dashboard` by the steps due in `elapsed` seconds, but work for at most `allowed` seconds."""
+        if self.paused or dashboard.finished:
             return
-        self._owed = min(self._owed + self.speed * max(elapsed, 1e-9), self._most + 0.999)
-        if steps := int(self._owed):
+        self._due = min(self._due + self.speed * max(elapsed, 1e-9), self._most + 0.999)
+        if steps := int(self._due):
             start = time.perf_counter()
-            board.advance(steps)
-            self._owed -= steps
+            dashboard.advance(steps)
+            self._due -= steps
             affordable = steps * allowed / (time.perf_counter() - start + 1e-9)
             self._most = max(1.0, self._most / 2, min(affordable, max(2 * steps, self._most)))
 
@@ -60,10 +60,10 @@ class Pace:
 
 
 class Viewer:
-    """Shows a board in a window until that is closed. A subclass says how the board advances."""
+    """Shows a dashboard in a window until that is closed. A subclass says how the dashboard advances."""
 
-    def __init__(self, board: Board) -> None:
-        self.board, self.running = board, True
+    def __init__(self, dashboard: Dashboard) -> None:
+        self.dashboard, self.running = dashboard, True
 
     def update(self, elapsed: float) -> None:
         """Let `elapsed` seconds pass."""
@@ -72,30 +72,30 @@ class Viewer:
         return []
 
     @property
-    def hurried(self) -> bool:
+    def fast(self) -> bool:
         return False
 
     def press(self, key: str) -> None:
         """React to a key, given by pygame's name for it or by the character it types."""
-        board = self.board
+        dashboard = self.dashboard
         if key in OVERLAY_KEYS:
-            board.colouring = None if board.colouring == OVERLAY_KEYS[key] else OVERLAY_KEYS[key]
-        board.policy ^= key == "p"
-        board.curves ^= key == "c"
+            dashboard.colouring = None if dashboard.colouring == OVERLAY_KEYS[key] else OVERLAY_KEYS[key]
+        dashboard.policy ^= key == "p"
+        dashboard.curves ^= key == "c"
         self.running &= key != "escape"
 
     def draw(self, surface: Surface) -> None:
-        board = self.board
+        dashboard = self.dashboard
         unit = max(8, round(min(surface.width / 76, surface.height / 43)))
-        general = [("C", "curve", board.curves), ("F", "full screen", False), ("Esc", "close", False)]
-        if any(panel.has_overlays for panel in board.panels):
+        general = [("C", "curve", dashboard.curves), ("F", "full screen", False), ("Esc", "close", False)]
+        if any(panel.has_overlays for panel in dashboard.panels):
             overlays = [
-                (key.upper(), name.replace("q", "Q-values"), board.colouring == name)
+                (key.upper(), name.replace("q", "Q-values"), dashboard.colouring == name)
                 for key, name in OVERLAY_KEYS.items()
             ]
-            general = [*overlays, ("P", "policy", board.policy), *general]
+            general = [*overlays, ("P", "policy", dashboard.policy), *general]
         footer = Rect(0, surface.height - 4 * unit, surface.width, 4 * unit)
-        board.draw(surface.subsurface(0, 0, surface.width, footer.top), unit, self.hurried)
+        dashboard.draw(surface.subsurface(0, 0, surface.width, footer.top), unit, self.fast)
         surface.fill(FLOOR, footer)
         for row, hints in enumerate([self.hints(), general]):
             _draw_hints(surface, hints, footer.top + unit * (1.15 + 1.7 * row), unit)
@@ -118,20 +118,20 @@ class Viewer:
             window.show(FPS)
 
 
-class Watcher(Viewer):
-    """The runs advance by themselves."""
+class WatchViewer(Viewer):
+    """The viewer of `watch`: the runs advance by themselves, at a speed that keys change."""
 
-    def __init__(self, board: Board, speed: float, paused: bool) -> None:
-        super().__init__(board)
+    def __init__(self, dashboard: Dashboard, speed: float, paused: bool) -> None:
+        super().__init__(dashboard)
         self.pace = Pace(speed)
         self.pace.paused, self._drawing = paused, 0.0
 
     @property
-    def hurried(self) -> bool:
+    def fast(self) -> bool:
         return not self.pace.paused and self.pace.speed > 8
 
     def update(self, elapsed: float) -> None:
-        self.pace.run(self.board, elapsed, max(LEAST_WORK, BUSY - self._drawing))
+        self.pace.run(self.dashboard, elapsed, max(LEAST_WORK, BUSY - self._drawing))
 
     def draw(self, surface: Surface) -> None:
         start = time.perf_counter()
@@ -144,14 +144,14 @@ class Watcher(Viewer):
             self.pace.paused = not self.pace.paused
         elif key == "right":
             self.pace.paused = True
-            self.board.advance(1)
+            self.dashboard.advance(1)
         elif key in ("up", "+", "=", "down", "-"):
             self.pace.change(faster=key in ("up", "+", "="))
 
     def hints(self) -> list[Hint]:
         return [
             ("Space", "pause", self.pace.paused),
-            ("→", f"one {self.board.panels[0].run.unit}", False),
+            ("→", f"one {self.dashboard.panels[0].run.unit}", False),
             ("↑ ↓", f"speed: {self.pace}", False),
         ]
 

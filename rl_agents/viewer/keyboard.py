@@ -4,8 +4,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.viewer.board import Board
 from rl_agents.viewer.controls import Hint, Viewer
+from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.learning import Playing
 from rl_envs.actions import action_names
 
@@ -16,11 +16,11 @@ KEYS = {
 CAPS = {"up": "↑", "right": "→", "down": "↓", "left": "←"}
 
 
-class Player(Viewer):
-    """The one run advances when a key is pressed. Actions are counted from 0, wherever their space starts."""
+class PlayViewer(Viewer):
+    """The viewer of `play`: a key press takes a step. Number keys count actions from 0, whatever their space."""
 
-    def __init__(self, board: Board, run: Playing) -> None:
-        super().__init__(board)
+    def __init__(self, dashboard: Dashboard, run: Playing) -> None:
+        super().__init__(dashboard)
         self.run, self.typed = run, ""
         space: Any = run.env.action_space
         assert isinstance(space, gym.spaces.Discrete)
@@ -46,7 +46,7 @@ class Player(Viewer):
     def _move(self, action: int) -> None:
         self.typed = ""
         self.run.move(self.start + action)
-        self.board.panels[0].scene.track()
+        self.dashboard.panels[0].scene.track()
 
     def hints(self) -> list[Hint]:
         if self.run.ending:

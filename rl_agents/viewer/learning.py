@@ -4,15 +4,19 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 import rl_agents
+from rl_agents.plots.quantities import is_prediction_agent
 from rl_agents.policies import current_mask
-from rl_agents.viewer.overlays import predicts
 from rl_agents.viewer.runs import Acting, Curve, Facts, Run
-from rl_agents.viewer.stage import observation_of
+from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
+from rl_envs.finite import FiniteEnv
 from rl_envs.grids import GridWorld
 from rl_envs.rendering.canvas import figure
+from rl_envs.wrappers import only_watches, wrappers_of
 
 # The agents whose δ is about the step just taken, so that their target is the estimate before that step, plus δ.
 ONE_STEP = "QLearning Sarsa ExpectedSarsa SarsaLambda QLambda DynaQ TDPrediction TDLambda ActorCritic EpsilonGreedy UCB"
@@ -25,13 +29,27 @@ def _is_one_of(agent: Any, names: str) -> bool:
 
 
 def _pays_only_at_one_goal(grid: GridWorld) -> bool:
-    """If so, every episode that ends has the same return."""
+    """Whether the only reward is at the one goal. Every return is then the same, and only the length tells."""
     endings = sum(tile.terminal and name in "".join(grid.layout) for name, tile in grid.tiles.items())
     return endings == 1 and not grid.mdp.rewards[~grid.mdp.terminated].any()
 
 
+def observation_of(env: gym.Env[Any, Any]) -> Any:
+    """What `env` shows its agent now, or None if that cannot be told from outside."""
+    bare: Any = env.unwrapped
+    if not all(map(only_watches, wrappers_of(env))):
+        return None
+    if isinstance(bare, FiniteEnv):
+        return bare.observe(bare.state)
+    if isinstance(bare, DynamicsEnv):
+        return bare.dynamics.observe()
+    if type(bare) in (CartPoleEnv, MountainCarEnv):
+        return np.array(bare.state, np.float32)
+    return bare.s if type(bare) in (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv) else None
+
+
 def estimates(agent: Any, observation: Any, mask: Any) -> Any:
-    """What the agent's next update starts from: Q(s, ·) or V(s). None if its δ will be about something else."""
+    """Q(s, ·) or V(s) before an update. None if the update's δ will not be about this step's estimate."""
     delayed = getattr(agent, "n_steps", 1) != 1 or str(getattr(agent, "trace", "")).startswith("offline")
     weighted = getattr(agent, "behavior_policy", None) is not None
     if observation is None or delayed or weighted or agent.n_envs > 1 or not _is_one_of(agent, ONE_STEP):
@@ -65,7 +83,7 @@ class Learning(Run):
     def _measure(self) -> tuple[str, str]:
         """The title of the curve that tells most about learning here, and its column in the history."""
         bare = self.env.unwrapped
-        if predicts(self.agent) and self.agent.measure_errors and hasattr(bare, "P"):
+        if is_prediction_agent(self.agent) and self.agent.measure_errors and hasattr(bare, "P"):
             return "RMS error", "errors"
         if isinstance(bare, GridWorld) and _pays_only_at_one_goal(bare):
             return "episode length", "lengths"

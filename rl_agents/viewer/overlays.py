@@ -1,23 +1,22 @@
-"""What an agent knows, as numbers for each state of an env."""
+"""The overlays that a user can ask for, and how an agent's numbers become layers that a scene can draw."""
 
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
-from rl_agents import checks, planning
-from rl_agents.planning import Solution
-from rl_agents.planning.policies import PolicyReader
-from rl_agents.policies import Policy, UnavailableError, policy_in
-from rl_envs.bandits import BanditEnv
+from rl_agents import checks
+from rl_agents.plots.quantities import Quantities, is_prediction_agent
+from rl_agents.policies import UnavailableError
 from rl_envs.compiled import Array
-from rl_envs.wrappers import wrappers_of
+from rl_envs.rendering import Heat, Layers, style
 
 COLOURINGS = ("values", "q", "visits", "traces", "error")
 OVERLAYS = (*COLOURINGS, "policy")
+SAMPLE = 2000
+OUTLYING = 2  # a value is off the scale if it is this many times (best − lower quartile) below that quartile
 
 
 class Overlays(NamedTuple):
@@ -44,123 +43,54 @@ def chosen(overlays: str | Iterable[str] | None, default: Overlays = DEFAULT) ->
     return Overlays(colourings[0] if colourings else None, "policy" in names, requested=bool(names))
 
 
-class Quantities:
-    """Reads agents' numbers for the states of `env`. States that cannot be reached, and illegal actions, get NaN.
+def heat_of(name: str, values: Array, goal: str = "optimal value") -> Heat:
+    """The overlay `name` with its title, colours and limits. `goal` is what an error is measured against."""
+    low, high = float(np.fmin.reduce(values, None)), float(np.fmax.reduce(values, None))
+    if np.isnan(low):
+        low = high = 0.0
+    if name == "visits":
+        return Heat("visits", values, style.COUNTS, low, max(low + 1, high), logarithmic=True)
+    if name == "traces":
+        return Heat("eligibility trace", values, style.TRACES, min(0.0, low), max(1.0, high), sparse=True)
+    if name == "error":
+        reach = max(-low, high, 1e-3)
+        return Heat(f"estimate − {goal}", values, style.ERRORS, -reach, reach)
+    sample = values.ravel()[:: (values.size // SAMPLE) | 1]
+    if len(sample := np.sort(sample[~np.isnan(sample)])) > 20:
+        lower, upper = sample[len(sample) // 4], sample[3 * len(sample) // 4]
+        if lower < upper and low < (fence := lower - OUTLYING * (high - lower)):
+            low = min(float(sample[sample >= fence][0]), float(lower - (high - lower) / 2))
+    return Heat("value V(s)" if name == "values" else "action value Q(s, a)", values, style.VALUES, low, high)
 
-    :param env: an env with a table of states, or a bandit, whose one state is the present one.
+
+def layers_of(
+    quantities: Quantities, agent: Any, colouring: str | None, policy: bool, truth: bool
+) -> tuple[Layers, str]:
+    """The layers that `agent` has of those asked for, and why the colouring is missing, if it is.
+
+    :param truth: whether the scene can mark the true values.
     """
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.env, self.bare = env, env.unwrapped
-        self._table: Any = getattr(self.bare, "mdp", None) if not self.is_bandit else None
-        self._adapter: Policy | None = None
-        self._truths: dict[float, Array | str] = {}
-
-    @property
-    def is_bandit(self) -> bool:
-        return isinstance(self.bare, BanditEnv)
-
-    @property
-    def outdated(self) -> bool:
-        """Whether the env's walls have changed since this was made."""
-        return self._table is not None and self._table is not self.bare.mdp  # type: ignore[attr-defined]
-
-    def read(self, name: str, agent: Any) -> Array:
-        """The overlay `name` for `agent`: [states] or [states, actions]. Raises `UnavailableError` if there is none."""
-        changed = any(isinstance(w, gym.ObservationWrapper | gym.ActionWrapper) for w in wrappers_of(self.env))
-        if changed or self.env.observation_space != self.bare.observation_space:
-            raise UnavailableError("a wrapper changes the observations or actions, so they cannot be matched to states")
+    found: dict[str, Any] = {}
+    missing = ""
+    if quantities.is_bandit and colouring:
+        with suppress(UnavailableError):
+            found["estimates"] = quantities.read("q", agent)[0]
+    if colouring and not (quantities.is_bandit and colouring == "values"):
         try:
-            values = np.array(getattr(self, f"_{name}")(agent), float)
-            return self._blanked(values, agent, name != "policy")
-        except planning.NoModelError as error:
-            raise UnavailableError(str(error)) from None
-
-    def _blanked(self, values: Array, agent: Any, illegal_too: bool) -> Array:
-        values[np.isinf(values)] = np.nan
-        if not self.is_bandit:
-            values[self._unreachable] = np.nan
-            if values.ndim == 2 and illegal_too:
-                legal = self._reader.masks(self._policy_of(agent).mask_sources or ("env",))
-                values = values if legal is None else np.where(legal, values, np.nan)
-        return values
-
-    @cached_property
-    def _reader(self) -> PolicyReader:
-        return PolicyReader(self.bare)
-
-    @cached_property
-    def _unreachable(self) -> Array:
-        return np.flatnonzero(~planning.reachable(self._reader.model))
-
-    def _policy_of(self, agent: Any) -> Policy:
-        """The adapter is kept, since a viewer asks about one agent at every frame."""
-        if self._adapter is None or self._adapter.source is not agent:
-            self._adapter = policy_in(self.env, agent)
-        return self._adapter
-
-    def _ask(self, agent: Any, question: Callable[[Policy, Any, Any], Array]) -> Array:
-        """The answers to `question(policy, observations, masks)` for all states."""
-        policy = self._policy_of(agent)
-        if isinstance(self.bare, BanditEnv):
-            return question(policy, np.array([self.bare.dynamics.observe()]), None)
-        return np.concatenate([question(policy, *batch) for batch in self._reader.batches(policy)])
-
-    def _values(self, agent: Any) -> Array:
-        return agent.v if isinstance(agent, Solution) else self._ask(agent, lambda policy, *at: policy.values(*at))
-
-    def _q(self, agent: Any) -> Array:
-        if isinstance(agent, Solution):
-            return agent.q
-        return self._ask(agent, lambda policy, *at: policy.action_values(*at))
-
-    def _policy(self, agent: Any) -> Array:
-        if isinstance(agent, Solution):
-            ties = agent.optimal_actions
-            greedy = agent.stochastic is None and ties[np.arange(len(ties)), agent.policy].all()
-            return ties / ties.sum(axis=1, keepdims=True) if greedy else agent.probabilities
-        if self.is_bandit or hasattr(agent, "predict"):
-            return self._ask(agent, lambda policy, *at: policy.probabilities(*at))
-        return self._reader.probabilities(agent)
-
-    def _visits(self, agent: Any) -> Array:
-        counts = self._rows(agent, "visit_counts")
-        return counts @ np.ones(counts.shape[1]) if counts.ndim == 2 and not self.is_bandit else counts
-
-    def _traces(self, agent: Any) -> Array:
-        return self._rows(agent, "traces")
-
-    def _rows(self, agent: Any, name: str) -> Array:
-        """An agent's table, which has a row for each observation, with a row for each state."""
-        table = getattr(agent, name, None)
-        if table is not None and isinstance(self.env.observation_space, spaces.Discrete):
-            return self._ask(agent, lambda _, batch, masks: table[batch])
-        if table is not None and isinstance(space := self.env.observation_space, spaces.MultiDiscrete):
-            return self._ask(agent, lambda _, batch, masks: table[np.ravel_multi_index(batch.T, space.nvec)])
-        raise UnavailableError(f"{type(agent).__name__} has no table of {name.replace('_', ' ')}")
-
-    def _error(self, agent: Any) -> Array:
-        if isinstance(self.bare, BanditEnv):
-            return self._q(agent) - self.bare.means
-        with np.errstate(invalid="ignore"):
-            return self._values(agent) - self._truth(agent)
-
-    def _truth(self, agent: Any) -> Array:
-        """The values that the agent is after: its target policy's if it predicts, and else the optimal ones."""
-        gamma = getattr(agent, "gamma", 1.0)
-        if gamma not in self._truths:
-            try:
-                if predicts(agent):
-                    self._truths[gamma] = planning.policy_evaluation(self.env, self._policy(agent), gamma).v
-                else:
-                    self._truths[gamma] = planning.solve(self.env, gamma, getattr(agent, "horizon", None)).v
-            except (planning.NoModelError, planning.UnboundedError) as error:
-                self._truths[gamma] = str(error)
-        if isinstance(truth := self._truths[gamma], str):
-            raise UnavailableError(truth)
-        return truth
+            goal = "true value" if is_prediction_agent(agent) else "optimal value"
+            values = quantities.read(colouring, agent)
+            found["heat"] = heat_of(colouring, values, "true mean" if quantities.is_bandit else goal)
+        except UnavailableError as error:
+            missing = str(error)
+    with suppress(UnavailableError):
+        found["policy"] = quantities.read("policy", agent) if policy else None
+    with suppress(UnavailableError):
+        found["truth"] = quantities.read("truth", agent) if truth and colouring == "values" and not missing else None
+    return Layers(**found), missing
 
 
-def predicts(agent: Any) -> bool:
-    """Whether the agent evaluates a given policy, instead of seeking the best."""
-    return hasattr(agent, "target_policy")
+def on_one_scale(layers: list[Layers]) -> list[Layers]:
+    """The same layers, with a colour meaning the same in all of them."""
+    heats = [each.heat for each in layers if each.heat]
+    low, high = min((heat.low for heat in heats), default=0), max((heat.high for heat in heats), default=0)
+    return [replace(each, heat=each.heat and replace(each.heat, low=low, high=high)) for each in layers]

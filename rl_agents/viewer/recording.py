@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from rl_agents import checks
-from rl_agents.viewer import films
-from rl_agents.viewer.board import Board
-from rl_agents.viewer.casting import cast, env_for
+from rl_agents.plots.quantities import copy_env_for
+from rl_agents.viewer import video
+from rl_agents.viewer.arguments import runs_for
+from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.learning import Learning
 from rl_agents.viewer.overlays import chosen
 from rl_agents.viewer.runs import Acting, Planning, Run
-from rl_agents.viewer.stage import FrameScene
 from rl_envs.compiled import Array
 from rl_envs.files import check_writable, write_file
 from rl_envs.rendering import canvas
+from rl_envs.rendering.other_envs import FrameScene
 
 KINDS = {".gif": "a GIF", ".mp4": "an MP4 video"}
 MAX_STEPS = 1000
@@ -87,81 +88,79 @@ def record(
     episodes = None if episodes is None else checks.whole("episodes", episodes, 1)
     fps = None if fps is None else checks.number("fps", fps, 0.1, MAX_FPS)
     width = None if width is None else checks.whole("width", width, 320, 1920)
-    lapses = 40 if time_lapse_frames is None else checks.whole("time_lapse_frames", time_lapse_frames, 1, 500)
+    lapse_frames = 40 if time_lapse_frames is None else checks.whole("time_lapse_frames", time_lapse_frames, 1, 500)
     if time_lapse_frames is not None and total_timesteps is None:
         raise ValueError("the time-lapse's frames show learning, so they need total_timesteps (--steps)")
     colouring, policy, requested = chosen(overlays)
     if suffix == ".mp4":
-        films.ffmpeg()  # if it is missing, say so before any learning
+        video.ffmpeg()  # if it is missing, say so before any learning
     if target is not None:
         check_writable(target, KINDS[suffix])
 
     with ExitStack() as sessions:
-        runs = cast(model, env, sessions, total_timesteps, seed, deterministic, requested)
+        runs = runs_for(model, env, sessions, total_timesteps, seed, deterministic, requested)
         if (episodes or not deterministic) and all(isinstance(run, Planning) for run in runs):
             raise ValueError("a planner's sweeps play no episode, so `episodes` and `deterministic` do not apply")
-        board = Board(runs, colouring, policy, curves=not all(isinstance(run, Acting) for run in runs), facts=False)
+        only_acting = all(isinstance(run, Acting) for run in runs)
+        dashboard = Dashboard(runs, colouring, policy, curves=not only_acting, facts=False)
         fps = fps or min(MAX_FPS, runs[0].usual_speed)
-        camera = Camera(board, width, fps)
-        if suffix == ".gif" and math.prod(camera.surface.size) * (max_steps + lapses) > MAX_GIF_PIXELS:
+        camera = Camera(dashboard, width, fps)
+        if suffix == ".gif" and math.prod(camera.surface.size) * (max_steps + lapse_frames) > MAX_GIF_PIXELS:
             raise ValueError("this GIF could be too large for memory: lower max_steps or width, or write an MP4")
 
-        def frames() -> films.Frames:
-            shown = board
+        def frames() -> video.Frames:
+            shown = dashboard
             if total_timesteps is not None:
-                yield from camera.time_lapse(board, int(total_timesteps), lapses)
+                yield from camera.time_lapse(dashboard, int(total_timesteps), lapse_frames)
                 sessions.close()
-                shown = Board([_performance(run, seed, deterministic) for run in runs], colouring, policy, True, False)
+                shown = Dashboard([_acting(run, seed, deterministic) for run in runs], colouring, policy, True, False)
                 shown.charted = runs
             yield from camera.steps(shown, episodes, max_steps)
 
-        in_style = not any(isinstance(panel.scene, FrameScene) for panel in board.panels)
-        data = films.gif(frames(), fps, in_style) if suffix == ".gif" else films.mp4(frames(), fps)
+        in_style = not any(isinstance(panel.scene, FrameScene) for panel in dashboard.panels)
+        data = video.gif(frames(), fps, in_style) if suffix == ".gif" else video.mp4(frames(), fps)
     if target is not None:
         write_file(target, data)
     return Recording(target, data)
 
 
-def _performance(run: Run, seed: int | None, deterministic: bool) -> Run:
-    """A run of what `run` has learned."""
-    return (
-        run
-        if isinstance(run, Planning)
-        else Acting(
-            run.name, run.agent, env_for(run.agent, None if isinstance(run, Learning) else run.env), seed, deterministic
-        )
-    )
+def _acting(run: Run, seed: int | None, deterministic: bool) -> Run:
+    """A run in which `run`'s agent acts on what it has learned. A planner's run goes on as it is."""
+    if isinstance(run, Planning):
+        return run
+    env = copy_env_for(run.agent, None if isinstance(run, Learning) else run.env)
+    return Acting(run.name, run.agent, env, seed, deterministic)
 
 
 class Camera:
-    """Takes pictures of boards, all of the size that suits the first."""
+    """Turns dashboards into frames. All have the size that suits the first dashboard."""
 
-    def __init__(self, board: Board, width: int | None, fps: float) -> None:
-        natural = board.natural_size(TEXT_SIZE)
+    def __init__(self, dashboard: Dashboard, width: int | None, fps: float) -> None:
+        natural = dashboard.natural_size(TEXT_SIZE)
         scale = 1.0 if width is None else width / natural[0]
         self.surface = canvas.blank((round(natural[0] * scale / 16) * 16, math.ceil(natural[1] * scale / 16) * 16))
         self.unit, self.fps = TEXT_SIZE * scale, fps
 
-    def shot(self, board: Board, seconds: float) -> tuple[Array, int]:
-        board.draw(self.surface, self.unit)
+    def frame(self, dashboard: Dashboard, seconds: float) -> tuple[Array, int]:
+        dashboard.draw(self.surface, self.unit)
         return canvas.pixels(self.surface), max(1, round(seconds * self.fps))
 
-    def time_lapse(self, board: Board, total_timesteps: int, frames: int) -> films.Frames:
-        """The frames grow further apart, since most changes come early."""
+    def time_lapse(self, dashboard: Dashboard, total_timesteps: int, frames: int) -> video.Frames:
+        """Frames of learning. They grow further apart, since most changes come early."""
         done = 0
         for frame in range(1, frames + 1):
             if steps := -(-total_timesteps * frame**3 // frames**3) - done:
-                board.advance(steps)
+                dashboard.advance(steps)
                 done += steps
-                yield self.shot(board, TIME_LAPSE_SECONDS / frames)
+                yield self.frame(dashboard, TIME_LAPSE_SECONDS / frames)
 
-    def steps(self, board: Board, episodes: int | None, max_steps: int) -> films.Frames:
-        for run in (panel.run for panel in board.panels):
+    def steps(self, dashboard: Dashboard, episodes: int | None, max_steps: int) -> video.Frames:
+        for run in (panel.run for panel in dashboard.panels):
             if isinstance(run, Acting):
                 run.limit = episodes or (BANDIT_PULLS if run.is_bandit else 1)
         for _ in range(max_steps):
-            if board.finished:
+            if dashboard.finished:
                 break
-            yield self.shot(board, 0)
-            board.advance(1)
-        yield self.shot(board, HOLD)
+            yield self.frame(dashboard, 0)
+            dashboard.advance(1)
+        yield self.frame(dashboard, HOLD)

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.planning import Solution
+from rl_agents.plots.quantities import is_prediction_agent
 from rl_agents.policies import policy_in
-from rl_agents.viewer.overlays import predicts
 from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
@@ -19,7 +19,7 @@ MAX_EPISODES = 10_000  # of which returns are kept
 
 
 Facts = tuple[tuple[str, str], ...]
-"""Numbers as text, each with its name."""
+"""What is written under an env: pairs of a name and a value, such as ("reward", "−1")."""
 
 
 class Curve(NamedTuple):
@@ -30,7 +30,7 @@ class Curve(NamedTuple):
 
 
 class Run:
-    """Something that happens in `env`, a step at a time. `agent` is what the overlays read."""
+    """What one panel shows: a process in `env` that advances a step at a time. The overlays read `agent`."""
 
     agent: Any
     env: gym.Env[Any, Any]
@@ -70,14 +70,14 @@ class Run:
 
 
 class Acting(Run):
-    """Episodes of an agent that does not learn, in an env that is this run's own."""
+    """Episodes of a policy that does not learn, in a copy of the env."""
 
     limit: int | None = None
     """It finishes after this many episodes."""
 
     def __init__(self, name: str, agent: Any, env: gym.Env[Any, Any], seed: int | None, deterministic: bool) -> None:
         self.name, self.agent, self.env = name, agent, env
-        self.deterministic = deterministic and not predicts(agent)  # the policy being evaluated is what there is to see
+        self.deterministic = deterministic and not is_prediction_agent(agent)  # that one shows its target policy
         self.policy = policy_in(env, agent, None if seed is None else [seed, 1])
         self.returns: deque[float] = deque(maxlen=MAX_EPISODES)
         self.episodes = 0

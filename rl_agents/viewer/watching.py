@@ -8,13 +8,14 @@ from typing import Any
 import gymnasium as gym
 
 from rl_agents import checks
-from rl_agents.viewer.board import Board
-from rl_agents.viewer.casting import cast, env_for
-from rl_agents.viewer.controls import Watcher, open_window
-from rl_agents.viewer.keyboard import Player
+from rl_agents.plots.quantities import copy_env_for
+from rl_agents.viewer.arguments import runs_for
+from rl_agents.viewer.controls import WatchViewer, open_window
+from rl_agents.viewer.dashboard import Dashboard
+from rl_agents.viewer.keyboard import PlayViewer
 from rl_agents.viewer.learning import Playing
 from rl_agents.viewer.overlays import Overlays, chosen
-from rl_agents.viewer.stage import require_picture
+from rl_envs.rendering.other_envs import require_picture
 
 
 def watch(
@@ -44,10 +45,9 @@ def watch(
         checks.number("speed", speed, 0.01)
     with ExitStack() as stack:
         window = stack.enter_context(closing(open_window("record() and `rl-classics record` write a GIF or an MP4")))
-        runs = cast(model, env, stack, total_timesteps, seed, deterministic, requested)
-        Watcher(Board(runs, colouring, policy, curves=True, facts=True), speed or runs[0].usual_speed, paused).show(
-            window
-        )
+        runs = runs_for(model, env, stack, total_timesteps, seed, deterministic, requested)
+        dashboard = Dashboard(runs, colouring, policy, curves=True, facts=True)
+        WatchViewer(dashboard, speed or runs[0].usual_speed, paused).show(window)
 
 
 def play(
@@ -63,13 +63,13 @@ def play(
     colouring, policy, requested = chosen(overlays, Overlays("q", False, requested=False))
     if requested and model is None:
         raise ValueError("overlays show what an agent has learned, so they need one")
-    require_picture(spare := env_for(model, env), requested)
-    if not isinstance(spare.action_space, gym.spaces.Discrete):
-        raise ValueError(f"only discrete actions can be played from the keyboard, not {spare.action_space}")
+    require_picture(env_copy := copy_env_for(model, env), requested)
+    if not isinstance(env_copy.action_space, gym.spaces.Discrete):
+        raise ValueError(f"only discrete actions can be played from the keyboard, not {env_copy.action_space}")
     if model is not None and not (hasattr(model, "update") and hasattr(model, "value")):
         raise ValueError(f"{type(model).__name__} cannot learn from your moves; use a value agent such as QLearning")
-    run = Playing("You" if model is None else f"You, teaching {type(model).__name__}", model, spare, seed, True)
+    run = Playing("You" if model is None else f"You, teaching {type(model).__name__}", model, env_copy, seed, True)
     with closing(open_window("this package's envs can be stepped from Python with render_mode='ansi'")) as window:
-        Player(Board([run], colouring, policy, curves=True, facts=True), run).show(window)
+        PlayViewer(Dashboard([run], colouring, policy, curves=True, facts=True), run).show(window)
     run.teach()
     return list(run.returns)

@@ -65,7 +65,7 @@ class ChainScene(Scene):
     def x(self, state: float) -> float:
         return float(self.row.x + (state + 0.5) * self.pitch)
 
-    def perch(self, y: float) -> Vector2:
+    def agent_position(self, y: float) -> Vector2:
         """The point that the agent stands on."""
         return Vector2(self.x(self.env.state), y - self.radius)
 
@@ -89,7 +89,7 @@ class ChainScene(Scene):
             canvas.disc(surface, (self.x(state), y - self.radius - unit * 0.5), unit * (0.3 - 0.02 * age), ORANGE)
         action = self.env.last_action
         gaze = (0, {"left": -1, "right": 1}.get("" if action is None else self.action_name(action), 0))
-        canvas.agent(surface, self.perch(y) - (0, unit * 1.05), unit * 1.15, gaze)
+        canvas.agent(surface, self.agent_position(y) - (0, unit * 1.05), unit * 1.15, gaze)
         canvas.text(surface, self.caption(), (self.area.centerx, unit * 0.9), unit, MUTED)
         if layers:
             top = y + self.radius + unit * 2.6
@@ -149,12 +149,12 @@ class WalkScene(ChainScene):
     def name(self, state: int) -> str:
         return "ABCDE"[state] if self.count == 5 else str(state)
 
-    def perch(self, y: float) -> Vector2:
+    def agent_position(self, y: float) -> Vector2:
         stayed = len(self.trail) > 1 and self.trail[-2] == self.trail[-1]  # which only passing an end can cause
         return (
             Vector2(self.exit_x(self.env.state > 0), y - self.unit * 1.4)
             if stayed and self.count > 1
-            else super().perch(y)
+            else super().agent_position(y)
         )
 
     def decorate(self, surface: Surface, y: float) -> None:

@@ -85,7 +85,7 @@ class Lattice:
         return size if size >= LEGIBLE else 0.0
 
     def write(self, surface: Surface, heat: Heat, low: bool = False, crossed: Container[int] = ()) -> None:
-        """Write the values in each cell's middle, or `low` in it. In `crossed` entries they hide what is under them."""
+        """Write each value in its cell, near the bottom if `low`. Where the trail `crossed`, on a plain background."""
         if not (size := self.text_size(heat, low)):
             return
         places, digits = [Vector2(0, 0.31 * low * self.height)], 3

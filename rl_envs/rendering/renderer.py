@@ -9,11 +9,11 @@ from rl_envs.finite import FiniteEnv
 from rl_envs.grids import GridWorld
 from rl_envs.rendering import canvas, chain
 from rl_envs.rendering.bandit import BanditScene
+from rl_envs.rendering.blackjack import BlackjackScene
 from rl_envs.rendering.canvas import Size
-from rl_envs.rendering.cards import BlackjackScene
+from rl_envs.rendering.car_rental import RentalScene
 from rl_envs.rendering.graph import GraphScene
 from rl_envs.rendering.grid import GridScene
-from rl_envs.rendering.lots import RentalScene
 from rl_envs.rendering.scene import Scene
 from rl_envs.rendering.window import NoDisplayError, Window
 

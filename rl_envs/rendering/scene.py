@@ -28,7 +28,7 @@ class Scene:
         """The height of ordinary text. Everything else is measured in it."""
         self.area = Rect((0, 0), self.size).inflate(-1.5 * self.unit, -1.5 * self.unit)
         self.trail: deque[int] = deque(maxlen=TRAIL)
-        """The latest states, for as long as every step has been seen."""
+        """The latest states of the episode. It starts again after a step that `track` missed."""
         self._seen = (-1, -1)
 
     def natural_size(self) -> Size:

@@ -23,7 +23,7 @@ SERIES = (BLUE, RED, GREEN, PINK)
 
 
 def mix(one: Colour, other: Colour, share: float) -> Colour:
-    """`one` with a `share` of `other` stirred in."""
+    """The colour that is `share` of the way from `one` to `other`."""
     red, green, blue = (round(a + (b - a) * share) for a, b in zip(one, other, strict=True))
     return red, green, blue
 

@@ -1,4 +1,4 @@
-"""A window of its own for each user, so that closing one leaves the others alone."""
+"""Windows. Each env or viewer has its own, so that closing one leaves the others open."""
 
 import contextlib
 import os

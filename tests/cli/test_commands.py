@@ -9,9 +9,9 @@ from PIL import Image
 
 from rl_agents import AGENTS, LinearSchedule, QLearning, load
 from rl_agents.cli import main
-from rl_agents.cli.naming import full_env_id, label_of, recipe_of
+from rl_agents.cli.lookup import agent_factory, full_env_id, label_of
 from rl_agents.cli.options import count
-from rl_agents.cli.values import parse_grid, parse_settings, parse_value
+from rl_agents.cli.settings import parse_grid, parse_settings, parse_value
 
 SMALL = "--steps", "2k", "--seeds", "2", "--jobs", "1"
 
@@ -207,7 +207,7 @@ def test_values_as_they_are_typed():
         "Taxi-v4",
     ]
     assert label_of("<b>x</b>=sarsa(gamma=0.9)") == "<b>x</b>" and label_of("sarsa(gamma=0.9)") == "sarsa(gamma=0.9)"
-    assert recipe_of("sarsa(gamma=0.9)", {"gamma": 0.5, "n_steps": 2}).settings == {"gamma": 0.9, "n_steps": 2}
+    assert agent_factory("sarsa(gamma=0.9)", {"gamma": 0.5, "n_steps": 2}).settings == {"gamma": 0.9, "n_steps": 2}
 
 
 def test_a_saved_agent_is_scored_on_the_env_that_it_learned(run):

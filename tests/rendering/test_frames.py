@@ -150,7 +150,7 @@ def test_a_grid_with_more_cells_than_pixels_fits_and_shows_the_agent_and_goal():
 
 def test_the_cards_add_up_to_the_hand():
     from rl_envs.problems.blackjack import HANDS
-    from rl_envs.rendering.cards import cards_of
+    from rl_envs.rendering.blackjack import cards_of
 
     for hand in HANDS:
         cards = cards_of(hand)

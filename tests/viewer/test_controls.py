@@ -9,10 +9,10 @@ import pygame
 import pytest
 
 from rl_agents import MonteCarlo, QLearning, Sarsa, play, solve, watch
-from rl_agents.viewer.board import Board
-from rl_agents.viewer.casting import cast
-from rl_agents.viewer.controls import Watcher
-from rl_agents.viewer.keyboard import Player
+from rl_agents.viewer.arguments import runs_for
+from rl_agents.viewer.controls import WatchViewer
+from rl_agents.viewer.dashboard import Dashboard
+from rl_agents.viewer.keyboard import PlayViewer
 from rl_agents.viewer.learning import Playing
 from rl_envs.rendering import NoDisplayError, canvas
 
@@ -22,8 +22,8 @@ CLIFF = "rl_envs/Cliff-v0"
 @pytest.fixture
 def watcher():
     def make(models, env=None, total_timesteps=None, speed=8):
-        runs = cast(models, env, stack, total_timesteps, 0, True)
-        return Watcher(Board(runs, "values", True, curves=True, facts=True), speed, paused=False), runs[0]
+        runs = runs_for(models, env, stack, total_timesteps, 0, True)
+        return WatchViewer(Dashboard(runs, "values", True, curves=True, facts=True), speed, paused=False), runs[0]
 
     with ExitStack() as stack:
         yield make
@@ -31,7 +31,7 @@ def watcher():
 
 def player(env_id, model=None):
     run = Playing("You", model, gym.make(env_id), 0, True)
-    return Player(Board([run], "q", False, curves=True, facts=True), run), run
+    return PlayViewer(Dashboard([run], "q", False, curves=True, facts=True), run), run
 
 
 def press(viewer, keys):
@@ -60,7 +60,7 @@ def test_speed_and_pause(watcher):
 def test_a_single_step_shows_the_updates_numbers(watcher):
     model = QLearning("TabularPolicy", CLIFF, gamma=0.9, learning_rate=0.5, seed=0)
     viewer, run = watcher(model, total_timesteps=1000)
-    viewer.board.advance(300)
+    viewer.dashboard.advance(300)
     for _ in range(20):
         q, state = model.q_table.copy(), model.env.unwrapped.state
         viewer.press("right")
@@ -73,7 +73,7 @@ def test_a_single_step_shows_the_updates_numbers(watcher):
 
 def test_a_rule_that_waits_shows_no_target(watcher):
     viewer, run = watcher(MonteCarlo("TabularPolicy", CLIFF, seed=0), total_timesteps=1000)
-    viewer.board.advance(600)
+    viewer.dashboard.advance(600)
     viewer.press("right")
     assert list(dict(run.facts)) == ["action", "reward", "latest δ"]
 
@@ -96,7 +96,7 @@ def test_watching_at_any_speed_with_any_overlay_learns_the_same(watcher):
 def test_every_key_changes_the_picture_at_any_size(watcher):
     models = {"one\n<b>": QLearning("TabularPolicy", CLIFF, seed=0), "x" * 500: Sarsa("TabularPolicy", CLIFF, seed=0)}
     viewer, _ = watcher(models, total_timesteps=5000)
-    viewer.board.advance(2000)
+    viewer.dashboard.advance(2000)
     seen = {picture(viewer).tobytes()}
     for key in "qntepc":
         viewer.press(key)
@@ -151,14 +151,14 @@ def test_with_no_display_watch_says_what_to_do_and_leaves_the_model_alone(monkey
 def test_closing_the_window_ends_watching_and_leaves_a_usable_model(monkeypatch):
     pygame.quit()
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    model, update = QLearning("TabularPolicy", CLIFF, seed=0), Watcher.update
+    model, update = QLearning("TabularPolicy", CLIFF, seed=0), WatchViewer.update
 
     def update_and_close(viewer, elapsed):
         update(viewer, elapsed)
         if model.num_timesteps > 20:
             pygame.event.post(pygame.Event(pygame.QUIT))
 
-    monkeypatch.setattr(Watcher, "update", update_and_close)
+    monkeypatch.setattr(WatchViewer, "update", update_and_close)
     for _ in range(2):
         watch(model, total_timesteps=10**9, speed=math.inf)
         assert 20 < model.num_timesteps < 1000 and not pygame.display.get_active()

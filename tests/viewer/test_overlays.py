@@ -5,8 +5,9 @@ import pytest
 from matplotlib.figure import Figure
 
 from rl_agents import QLearning, SarsaLambda, TDPrediction, plot_policy, plot_values, solve
-from rl_agents.viewer.colouring import heat_of
-from rl_agents.viewer.overlays import Quantities, UnavailableError
+from rl_agents.plots.quantities import Quantities
+from rl_agents.policies import UnavailableError
+from rl_agents.viewer.overlays import heat_of
 from rl_envs.registration import ENVS
 
 CLIFF = "rl_envs/Cliff-v0"

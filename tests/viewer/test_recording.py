@@ -118,16 +118,16 @@ def test_the_copy_keeps_wrappers_and_edits_and_works_after_rendering():
     env.unwrapped.gravity = 1.0
     env.reset(seed=0)
     env.render()
-    spare = copy_env(env)
-    spare.reset()
-    assert spare.step(0)[1] == 7.0 and spare.unwrapped.gravity == 1.0 and spare.render_mode is None
+    env_copy = copy_env(env)
+    env_copy.reset()
+    assert env_copy.step(0)[1] == 7.0 and env_copy.unwrapped.gravity == 1.0 and env_copy.render_mode is None
 
 
 @pytest.mark.parametrize("mode", [None, "sync"])
 def test_the_copy_of_a_vector_env_is_one_of_its_envs(mode):
-    spare = copy_env(gym.make_vec("rl_envs/GridWorld-v0", 2, mode, layout="S.G", max_episode_steps=1))
-    spare.reset()
-    assert spare.observation_space.n == 3 and spare.step(1)[:4] == (1, -1.0, False, True)
+    env_copy = copy_env(gym.make_vec("rl_envs/GridWorld-v0", 2, mode, layout="S.G", max_episode_steps=1))
+    env_copy.reset()
+    assert env_copy.observation_space.n == 3 and env_copy.step(1)[:4] == (1, -1.0, False, True)
 
 
 def test_the_copy_of_a_normalised_env_gives_normalised_observations():

@@ -1,46 +1,29 @@
-"""The picture of any env: one of our scenes if its states can be drawn, or else the env's own frames."""
+"""Scenes for envs from other packages: one of our grids where that fits, or else the env's own frames."""
 
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
 
-from rl_envs.base import ClassicEnv, DynamicsEnv
+from rl_envs.base import ClassicEnv
 from rl_envs.copying import is_pygame
-from rl_envs.finite import FiniteEnv
 from rl_envs.grids import Cliff, GridWorld
 from rl_envs.rendering import Layers, Scene, canvas, scene_of
 from rl_envs.rendering.canvas import Size, Surface
 from rl_envs.rendering.grid import GridScene
 from rl_envs.rendering.window import offscreen
-from rl_envs.wrappers import only_watches, wrappers_of
-
-
-def observation_of(env: gym.Env[Any, Any]) -> Any:
-    """What `env` shows its agent now, or None if that cannot be told from outside."""
-    bare: Any = env.unwrapped
-    if not all(map(only_watches, wrappers_of(env))):
-        return None
-    if isinstance(bare, FiniteEnv):
-        return bare.observe(bare.state)
-    if isinstance(bare, DynamicsEnv):
-        return bare.dynamics.observe()
-    if type(bare) in (CartPoleEnv, MountainCarEnv):
-        return np.array(bare.state, np.float32)
-    return bare.s if type(bare) in (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv) else None
 
 
 def require_picture(env: gym.Env[Any, Any], overlays: bool = False) -> None:
     """Refuse an env that cannot be drawn, or that cannot show the `overlays` that the user asked for."""
-    if overlays and isinstance(stage_of(env), FrameScene):
+    if overlays and isinstance(scene_for(env), FrameScene):
         raise ValueError(f"{type(env.unwrapped).__name__} draws its own frames, so it cannot show overlays")
     if "rgb_array" not in env.unwrapped.metadata.get("render_modes", ()):
         raise ValueError(f"{type(env.unwrapped).__name__} cannot be shown, as it has no 'rgb_array' render mode")
 
 
-def stage_of(env: gym.Env[Any, Any], size: Size | None = None) -> Scene:
+def scene_for(env: gym.Env[Any, Any], size: Size | None = None) -> Scene:
     """A scene that follows `env`, whatever its `render_mode`."""
     require_picture(env)
     bare = env.unwrapped
@@ -81,8 +64,8 @@ class FrameScene(Scene):
     """What the env draws itself. A shallow copy does the drawing, so that the env gains no mode and no surfaces."""
 
     def __init__(self, env: Any, size: Size | None = None) -> None:
-        self._double = object.__new__(type(env))
-        vars(self._double).update(dict.fromkeys(vars(env)))
+        self._painter = object.__new__(type(env))
+        vars(self._painter).update(dict.fromkeys(vars(env)))
         super().__init__(env, size)
 
     def natural_size(self) -> Size:
@@ -96,6 +79,6 @@ class FrameScene(Scene):
 
     def _frame(self) -> Surface:
         state = {name: value for name, value in vars(self.env).items() if value is not None and not is_pygame(value)}
-        vars(self._double).update(state, render_mode="rgb_array")
+        vars(self._painter).update(state, render_mode="rgb_array")
         with offscreen():
-            return canvas.from_pixels(self._double.render())
+            return canvas.from_pixels(self._painter.render())

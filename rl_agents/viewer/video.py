@@ -33,7 +33,7 @@ def _palette() -> Image.Image:
 
 
 def gif(frames: Frames, fps: float, in_style: bool) -> bytes:
-    """:param in_style: whether the frames are all drawn in this package's colours."""
+    """A GIF that loops. `in_style` says whether the frames are all drawn in this package's colours."""
     images, durations = [], []
     for frame, ticks in frames:
         image = Image.fromarray(frame)
@@ -58,7 +58,7 @@ def ffmpeg() -> Any:
 def mp4(frames: Frames, fps: float) -> bytes:
     first = next(frames := iter(frames))
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "film.mp4")
+        path = Path(folder, "video.mp4")
         writer = ffmpeg().write_frames(str(path), first[0].shape[1::-1], fps=fps, quality=7)
         writer.send(None)
         try:

@@ -8,8 +8,8 @@ from rl_envs.mdp import FiniteMDP
 ROUNDING = float(np.finfo(float).eps)
 
 
-class Table(Part, trusted=True):
-    """The arrays of an MDP. A pair is `state * n_actions + action`."""
+class CompiledMDP(Part, trusted=True):
+    """The arrays of a `FiniteMDP`. A state and an action make a *pair*, numbered `state * n_actions + action`."""
 
     n_states: int
     n_actions: int
@@ -33,7 +33,7 @@ class Table(Part, trusted=True):
         return Kernel(self, method).call(*numbers)
 
 
-class Pairs(Table, trusted=True):
+class Pairs(CompiledMDP, trusted=True):
     """For each state and action: its expected `reward`, the chance that it `ends` the episode, whether it is legal."""
 
     reward: Array

@@ -1,4 +1,4 @@
-"""From the arguments of `watch` and `record` to runs."""
+"""Turns the arguments of `watch` and `record` into the runs that they show."""
 
 import os
 from collections import Counter
@@ -10,12 +10,11 @@ import gymnasium as gym
 
 from rl_agents import checks
 from rl_agents.planning import Solution
-from rl_agents.policies import policy_in
-from rl_agents.saving.origin import remade_env
+from rl_agents.plots.quantities import copy_env_for
 from rl_agents.viewer.learning import Learning
 from rl_agents.viewer.runs import Acting, Planning, Run
-from rl_agents.viewer.stage import require_picture
 from rl_envs.copying import copy_env
+from rl_envs.rendering.other_envs import require_picture
 
 MAX_AGENTS = 4
 
@@ -53,19 +52,7 @@ def _name_of(model: Any) -> str:
     return "Planner" if isinstance(model, Iterator) else "Random" if model is None else "Policy"
 
 
-def env_for(model: Any, env: Any) -> Any:
-    """A private copy of `env`, or of the model's own env if that is None. It is checked against the model."""
-    env = getattr(model, "env", None) if env is None else env
-    env = remade_env(model) if env is None else env
-    if env is None:
-        raise ValueError(f"this {type(model).__name__} has no env of its own: pass one, or its id")
-    spare = copy_env(env)
-    if hasattr(model, "predict"):
-        policy_in(spare, model)
-    return spare
-
-
-def cast(
+def runs_for(
     models: Any,
     env: Any,
     sessions: ExitStack,
@@ -90,7 +77,7 @@ def cast(
     for model in learners.values():
         if not hasattr(model, "learning"):
             raise TypeError(f"only this package's agents can be shown while they learn, not a {type(model).__name__}")
-    copies = {name: env_for(model, env) for name, model in agents.items()}
+    copies = {name: copy_env_for(model, env) for name, model in agents.items()}
     for copy in copies.values():  # before any agent's history is restarted
         require_picture(copy, overlays)
     for name, model in agents.items():
@@ -109,7 +96,7 @@ def _live_env(model: Any, env: Any, others: list[Run]) -> Any:
     if any(run.agent is model for run in others):
         raise ValueError("one agent cannot learn twice side by side")
     if model.env is None or not (env is None or env is model.env or env == model.env_id):
-        model.set_env(env or env_for(model, None))
+        model.set_env(env or copy_env_for(model, None))
     if any(run.env.unwrapped is getattr(model.env, "unwrapped", None) for run in others):
         model.set_env(copy_env(model.env))
     live = getattr(model.env, "envs", [model.env])[0]

@@ -6,15 +6,14 @@ import numpy as np
 from matplotlib import colors, pyplot, ticker
 from matplotlib.axes import Axes
 
+from rl_agents.plots.quantities import Quantities, copy_env_for
 from rl_agents.plots.style import INK, SCALE, SERIES, colour, styled
-from rl_agents.viewer.casting import env_for
-from rl_agents.viewer.overlays import Quantities
-from rl_agents.viewer.stage import grid_of
 from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
 from rl_envs.problems import Blackjack, CarRental
 from rl_envs.rendering.canvas import figure
+from rl_envs.rendering.other_envs import grid_of
 from rl_envs.rendering.tiles import tile_colour
 
 MAX_LABELLED = 16  # the longest side of a map whose cells are written in
@@ -36,8 +35,8 @@ def plot_values(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
     :param env: an env or an id. By default, the model's own.
     :param ax: where to draw. By default, a new figure.
     """
-    spare = env_for(model, env)
-    bare, quantities = spare.unwrapped, Quantities(spare)
+    env_copy = copy_env_for(model, env)
+    bare, quantities = env_copy.unwrapped, Quantities(env_copy)
     values = quantities.read("q" if isinstance(bare, BanditEnv) else "values", model)
     ax = ax or _new_axes()
     if isinstance(bare, BanditEnv):
@@ -70,14 +69,14 @@ def plot_policy(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
     :param env: an env or an id. By default, the model's own.
     :param ax: where to draw. By default, a new figure.
     """
-    spare = env_for(model, env)
-    policy, names = Quantities(spare).read("policy", model), action_names(spare)
+    env_copy = copy_env_for(model, env)
+    policy, names = Quantities(env_copy).read("policy", model), action_names(env_copy)
     ax = ax or _new_axes()
-    if isinstance(spare.unwrapped, BanditEnv):
+    if isinstance(env_copy.unwrapped, BanditEnv):
         ax.bar(range(policy.shape[1]), policy[0], color=SERIES[0])
         ax.set(xlabel="arm", ylabel="chance")
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-    elif (layout := _map(spare.unwrapped, ax)) is None:
+    elif (layout := _map(env_copy.unwrapped, ax)) is None:
         image = ax.imshow(policy.T, cmap=SCALE, vmin=0, vmax=1, origin="lower", aspect="auto", interpolation="nearest")
         ax.figure.colorbar(image, ax=ax, label="chance")
         ax.set(xlabel="state", ylabel="action")

@@ -1,4 +1,4 @@
-"""Envs and agents by the names that are typed for them."""
+"""Finds the env or the agent that a name on the command line stands for."""
 
 import ast
 import difflib
@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.cli.values import keywords_of
+from rl_agents.cli.settings import keywords_of
 from rl_agents.experiments.agent_factories import AgentFactory, merged
 from rl_agents.experiments.fingerprint import is_library
 
@@ -18,7 +18,7 @@ SB3_AGENTS = ("a2c", "ddpg", "dqn", "ppo", "sac", "td3")
 AGENT = re.compile(r"(?:(?P<label>.+?)=)??(?P<name>[^=()]+)(?P<settings>\(.*\))?", re.DOTALL)
 
 
-def _squeezed(name: str) -> str:
+def _simplified(name: str) -> str:
     return re.sub(r"[-_\s]", "", name.lower())
 
 
@@ -39,7 +39,7 @@ def full_env_id(name: str) -> str:
     )
     for spec in specs:
         forms = spec.id, spec.name, f"{spec.namespace}/{spec.name}", f"{spec.name}-v{spec.version}"
-        if _squeezed(name) in map(_squeezed, forms):
+        if _simplified(name) in map(_simplified, forms):
             return spec.id
     raise _unknown("env", name, {form.lower(): spec.id for spec in reversed(specs) for form in (spec.id, spec.name)})
 
@@ -49,7 +49,7 @@ def label_of(text: str) -> str:
     return (_parts(text)["label"] or text).strip()
 
 
-def recipe_of(text: str, settings: dict[str, Any] | None = None, policy: str | None = None) -> AgentFactory:
+def agent_factory(text: str, settings: dict[str, Any] | None = None, policy: str | None = None) -> AgentFactory:
     """The agent written `[LABEL=]NAME[(SETTING=VALUE, ...)]`. Its own settings override `settings` and `policy`."""
     parts = _parts(text)
     source = f"agent{parts['settings'] or '()'}"
@@ -75,7 +75,7 @@ def _class_of(name: str) -> Any:
         from rl_agents.agents.registry import AGENTS
 
         for known, cls in AGENTS.items():
-            if _squeezed(known) == _squeezed(name):
+            if _simplified(known) == _simplified(name):
                 return cls
         if "," in name:
             raise ValueError(f"there is no agent {name!r}; put spaces between agents, not commas")

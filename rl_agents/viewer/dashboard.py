@@ -7,25 +7,25 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
-from rl_agents.viewer.colouring import layers_of, on_one_scale
+from rl_agents.plots.quantities import Quantities
 from rl_agents.viewer.curves import MARKS, draw_curves
-from rl_agents.viewer.overlays import Quantities
+from rl_agents.viewer.overlays import layers_of, on_one_scale
 from rl_agents.viewer.runs import Acting, Run
-from rl_agents.viewer.stage import FrameScene, stage_of
 from rl_envs.rendering import Heat, Layers, canvas
 from rl_envs.rendering.chain import ChainScene
 from rl_envs.rendering.grid import GridScene
+from rl_envs.rendering.other_envs import FrameScene, scene_for
 from rl_envs.rendering.style import FAINT, INK, MUTED, PAPER, RED, SERIES
 
 HEADER, LEGEND, FACTS, CHART = 2.2, 2.0, 2.0, 12  # heights, in units of text
 
 
 class Panel:
-    """One run's part of the board."""
+    """One run's part of the dashboard."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.scene = stage_of(run.env)
+        self.scene = scene_for(run.env)
         self.natural_size = self.scene.size
         self.quantities = Quantities(run.env)
         self.layers, self.missing = Layers(), ""
@@ -36,8 +36,8 @@ class Panel:
     def has_overlays(self) -> bool:
         return self.run.has_agent and not isinstance(self.scene, FrameScene)
 
-    def refresh(self, colouring: str | None, policy: bool, hurried: bool) -> None:
-        """Read the agent if it may have changed. If `hurried`, an agent that is slow to read is read less often."""
+    def refresh(self, colouring: str | None, policy: bool, fast: bool) -> None:
+        """Read the agent if it may have changed. While the run goes `fast`, a slow agent is read less often."""
         run, start = self.run, time.perf_counter()
         if not self.has_overlays:
             return
@@ -45,31 +45,31 @@ class Panel:
             self.quantities, self._read = Quantities(run.env), ()
         version = 0 if type(run) is Acting and not self.quantities.is_bandit else run.steps
         wanted = colouring, policy, version
-        if wanted == self._read or (hurried and wanted[:2] == self._read[:2] and start < self._next_read):
+        if wanted == self._read or (fast and wanted[:2] == self._read[:2] and start < self._next_read):
             return
         truth = isinstance(self.scene, ChainScene)
         self.layers, self.missing = layers_of(self.quantities, run.agent, colouring, policy, truth)
         self._read, self._next_read = wanted, start + min(1.0, 8 * (time.perf_counter() - start))
 
     def draw(self, surface: Surface, area: Rect, layers: Layers, unit: float, index: int | None, facts: bool) -> None:
-        """Draw in `area`. `index` picks the colour and mark of the run's curve, if it shares the board."""
+        """Draw in `area`. `index` picks the colour and mark of the run's curve, if it shares the dashboard."""
         room = max(8, area.height - round((HEADER + LEGEND + FACTS * facts) * unit))
         width, height = self.natural_size
         if isinstance(self.scene, GridScene | FrameScene):
             tall = min(room, round(area.width * height / width))
         else:
             tall = min(room, round(area.width * 0.7))
-        stage = Rect(area.x, area.y + HEADER * unit + (room - tall) // 2, area.width, tall).clip(surface.get_rect())
-        if stage.size != self.scene.size:
-            trail, self.scene = self.scene, stage_of(self.run.env, stage.size)
+        place = Rect(area.x, area.y + HEADER * unit + (room - tall) // 2, area.width, tall).clip(surface.get_rect())
+        if place.size != self.scene.size:
+            trail, self.scene = self.scene, scene_for(self.run.env, place.size)
             self.scene.follow(trail)
-        self.scene.draw(surface.subsurface(stage), layers)
-        top = stage.top - unit * 0.6
+        self.scene.draw(surface.subsurface(place), layers)
+        top = place.top - unit * 0.6
         name, colour = (self.run.name, INK) if index is None else (f"{MARKS[index]} {self.run.name}", SERIES[index])
         status = canvas.text(surface, self.run.status(), (area.right - 4, top), unit, MUTED, "bottomright")
         name = canvas.shortened(name, unit * 1.25, status.left - area.x - unit, bold=True)
         canvas.text(surface, name, (area.x + 4, top), unit * 1.25, colour, "bottomleft", bold=True)
-        row = Rect(area.x + 4, stage.bottom, area.width - 8, LEGEND * unit)
+        row = Rect(area.x + 4, place.bottom, area.width - 8, LEGEND * unit)
         self._draw_legend(surface, row, layers, unit)
         if facts:
             at, letters = row.move(0, FACTS * unit).midleft, sum(len(a + b) + 3 for a, b in self.run.facts)
@@ -105,8 +105,8 @@ def _colour_bar(surface: Surface, row: Rect, heat: Heat, unit: float) -> int:
     return canvas.text(surface, high, bar.midright, size, MUTED, "midleft").right
 
 
-class Board:
-    """Runs side by side.
+class Dashboard:
+    """A panel for each run, side by side, and one chart of their learning curves.
 
     :param colouring: the overlay that colours the states, if any.
     :param policy: whether the policy is drawn.
@@ -142,7 +142,7 @@ class Board:
     def finished(self) -> bool:
         return all(panel.run.finished for panel in self.panels)
 
-    def draw(self, surface: Surface, unit: float, hurried: bool = False) -> None:
+    def draw(self, surface: Surface, unit: float, fast: bool = False) -> None:
         """Draw on all of `surface`, with text `unit` pixels high."""
         surface.fill(PAPER)
         area, count = surface.get_rect().inflate(-2 * unit, -1.5 * unit), len(self.panels)
@@ -151,7 +151,7 @@ class Board:
             draw_curves(surface, chart, [run.curve() for run in self.charted], [run.name for run in self.charted], unit)
         width = (area.width - unit * (count - 1)) / count
         for panel in self.panels:
-            panel.refresh(self.colouring, self.policy, hurried and not panel.run.finished)
+            panel.refresh(self.colouring, self.policy, fast and not panel.run.finished)
         for index, layers in enumerate(on_one_scale([panel.layers for panel in self.panels])):
             place = Rect(area.x + index * (width + unit), area.y, width, area.height)
             self.panels[index].draw(surface, place, layers, unit, index if count > 1 else None, self.facts)

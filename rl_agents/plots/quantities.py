@@ -1,0 +1,153 @@
+"""What an agent knows, as numbers for each state of an env."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from rl_agents import planning
+from rl_agents.planning import Solution
+from rl_agents.planning.policies import PolicyReader
+from rl_agents.policies import Policy, UnavailableError, policy_in
+from rl_agents.saving.origin import remade_env
+from rl_envs.bandits import BanditEnv
+from rl_envs.compiled import Array
+from rl_envs.copying import copy_env
+from rl_envs.wrappers import wrappers_of
+
+
+def copy_env_for(model: Any, env: Any) -> Any:
+    """A private copy of `env`, or of the model's own env if that is None. It is checked against the model."""
+    env = getattr(model, "env", None) if env is None else env
+    env = remade_env(model) if env is None else env
+    if env is None:
+        raise ValueError(f"this {type(model).__name__} has no env of its own: pass one, or its id")
+    env_copy = copy_env(env)
+    if hasattr(model, "predict"):
+        policy_in(env_copy, model)
+    return env_copy
+
+
+class Quantities:
+    """Reads agents' numbers for the states of `env`. States that cannot be reached, and illegal actions, get NaN.
+
+    :param env: an env with a table of states, or a bandit, whose one state is the present one.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        self.env, self.bare = env, env.unwrapped
+        self._table: Any = getattr(self.bare, "mdp", None) if not self.is_bandit else None
+        self._adapter: Policy | None = None
+        self._truths: dict[float, Array | str] = {}
+
+    @property
+    def is_bandit(self) -> bool:
+        return isinstance(self.bare, BanditEnv)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the env's walls have changed since this was made."""
+        return self._table is not None and self._table is not self.bare.mdp  # type: ignore[attr-defined]
+
+    def read(self, name: str, agent: Any) -> Array:
+        """The overlay `name` for `agent`: [states] or [states, actions]. Raises `UnavailableError` if there is none."""
+        changed = any(isinstance(w, gym.ObservationWrapper | gym.ActionWrapper) for w in wrappers_of(self.env))
+        if changed or self.env.observation_space != self.bare.observation_space:
+            raise UnavailableError("a wrapper changes the observations or actions, so they cannot be matched to states")
+        try:
+            values = np.array(getattr(self, f"_{name}")(agent), float)
+            return self._blanked(values, agent, name != "policy")
+        except planning.NoModelError as error:
+            raise UnavailableError(str(error)) from None
+
+    def _blanked(self, values: Array, agent: Any, illegal_too: bool) -> Array:
+        values[np.isinf(values)] = np.nan
+        if not self.is_bandit:
+            values[self._unreachable] = np.nan
+            if values.ndim == 2 and illegal_too:
+                legal = self._reader.masks(self._policy_of(agent).mask_sources or ("env",))
+                values = values if legal is None else np.where(legal, values, np.nan)
+        return values
+
+    @cached_property
+    def _reader(self) -> PolicyReader:
+        return PolicyReader(self.bare)
+
+    @cached_property
+    def _unreachable(self) -> Array:
+        return np.flatnonzero(~planning.reachable(self._reader.model))
+
+    def _policy_of(self, agent: Any) -> Policy:
+        """The adapter is kept, since a viewer asks about one agent at every frame."""
+        if self._adapter is None or self._adapter.source is not agent:
+            self._adapter = policy_in(self.env, agent)
+        return self._adapter
+
+    def _ask(self, agent: Any, question: Callable[[Policy, Any, Any], Array]) -> Array:
+        """The answers to `question(policy, observations, masks)` for all states."""
+        policy = self._policy_of(agent)
+        if isinstance(self.bare, BanditEnv):
+            return question(policy, np.array([self.bare.dynamics.observe()]), None)
+        return np.concatenate([question(policy, *batch) for batch in self._reader.batches(policy)])
+
+    def _values(self, agent: Any) -> Array:
+        return agent.v if isinstance(agent, Solution) else self._ask(agent, lambda policy, *at: policy.values(*at))
+
+    def _q(self, agent: Any) -> Array:
+        if isinstance(agent, Solution):
+            return agent.q
+        return self._ask(agent, lambda policy, *at: policy.action_values(*at))
+
+    def _policy(self, agent: Any) -> Array:
+        if isinstance(agent, Solution):
+            ties = agent.optimal_actions
+            greedy = agent.stochastic is None and ties[np.arange(len(ties)), agent.policy].all()
+            return ties / ties.sum(axis=1, keepdims=True) if greedy else agent.probabilities
+        if self.is_bandit or hasattr(agent, "predict"):
+            return self._ask(agent, lambda policy, *at: policy.probabilities(*at))
+        return self._reader.probabilities(agent)
+
+    def _visits(self, agent: Any) -> Array:
+        counts = self._rows(agent, "visit_counts")
+        return counts @ np.ones(counts.shape[1]) if counts.ndim == 2 and not self.is_bandit else counts
+
+    def _traces(self, agent: Any) -> Array:
+        return self._rows(agent, "traces")
+
+    def _rows(self, agent: Any, name: str) -> Array:
+        """An agent's table, which has a row for each observation, with a row for each state."""
+        table = getattr(agent, name, None)
+        if table is not None and isinstance(self.env.observation_space, spaces.Discrete):
+            return self._ask(agent, lambda _, batch, masks: table[batch])
+        if table is not None and isinstance(space := self.env.observation_space, spaces.MultiDiscrete):
+            return self._ask(agent, lambda _, batch, masks: table[np.ravel_multi_index(batch.T, space.nvec)])
+        raise UnavailableError(f"{type(agent).__name__} has no table of {name.replace('_', ' ')}")
+
+    def _error(self, agent: Any) -> Array:
+        if isinstance(self.bare, BanditEnv):
+            return self._q(agent) - self.bare.means
+        with np.errstate(invalid="ignore"):
+            return self._values(agent) - self._truth(agent)
+
+    def _truth(self, agent: Any) -> Array:
+        """The values that the agent is after: its target policy's if it predicts, and else the optimal ones."""
+        gamma = getattr(agent, "gamma", 1.0)
+        if gamma not in self._truths:
+            try:
+                if is_prediction_agent(agent):
+                    self._truths[gamma] = planning.policy_evaluation(self.env, self._policy(agent), gamma).v
+                else:
+                    self._truths[gamma] = planning.solve(self.env, gamma, getattr(agent, "horizon", None)).v
+            except (planning.NoModelError, planning.UnboundedError) as error:
+                self._truths[gamma] = str(error)
+        if isinstance(truth := self._truths[gamma], str):
+            raise UnavailableError(truth)
+        return truth
+
+
+def is_prediction_agent(agent: Any) -> bool:
+    """Whether the agent evaluates a given policy, instead of seeking the best."""
+    return hasattr(agent, "target_policy")
