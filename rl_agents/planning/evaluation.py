@@ -32,8 +32,8 @@ def policy_evaluation(
     """
     if horizon is not None and sweeps is not None:
         raise ValueError("give either horizon or sweeps, not both")
-    task = Problem(problem, gamma)
-    table = PolicyReader(problem, task.model).probabilities(policy, deterministic)
+    reader = PolicyReader(problem)
+    task, table = Problem(reader.model, gamma), reader.probabilities(policy, deterministic)
     v, residuals = np.zeros(len(table)), []
     if horizon is not None:
         bound, converged, reason = 0.0, True, f"summed the horizon of {horizon} steps"

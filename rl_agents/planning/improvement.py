@@ -37,14 +37,15 @@ def policy_iteration(
     :param max_iterations: stop after this many improvements.
     """
     epsilon, max_iterations = number("epsilon", epsilon, 0, 1), whole("max_iterations", max_iterations, 0)
-    task = Problem(problem, gamma)
+    reader = PolicyReader(problem)
+    task = Problem(reader.model, gamma)
     if horizon is not None:
         if epsilon or initial_policy is not None:
             raise ValueError("epsilon and initial_policy cannot be combined with a horizon")
         return backward_induction(task, horizon)
     endings = Endings(task) if task.gamma == 1 and not epsilon else None
     if initial_policy is not None:
-        table = PolicyReader(problem, task.model).probabilities(initial_policy, deterministic=True)
+        table = reader.probabilities(initial_policy, deterministic=True)
         if (illegal := np.argwhere((table > 0) & ~task.legal)).size:
             raise ValueError(f"initial_policy takes the illegal action {illegal[0, 1]} in state {illegal[0, 0]}")
     elif endings is not None:

@@ -22,8 +22,7 @@ def state_masks(problem: Any, model: Model, sources: tuple[str, ...]) -> Array |
     mdp = model.mdp
     if not sources:
         return None
-    env = gym.make(problem) if isinstance(problem, str) else problem
-    env = getattr(env, "unwrapped", env)
+    env = getattr(problem, "unwrapped", problem)
     env = env.envs[0].unwrapped if hasattr(env, "envs") else env
     if not isinstance(env, gym.Env):
         return mdp.legal

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from rl_agents.planning.graph import reachable
 from rl_agents.planning.masks import state_masks
-from rl_agents.planning.model import Model, model_of
+from rl_agents.planning.model import model_of
 from rl_agents.planning.solution import Solution
 from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities, checked_table
 from rl_agents.policies import checked_table as checked_policy  # noqa: F401
@@ -33,8 +33,9 @@ def policy_table(policy: Any, problem: Any, deterministic: bool = False) -> Arra
 class PolicyReader:
     """Asks policies about all the states of one problem, and gives them the masks that the env would give there."""
 
-    def __init__(self, problem: Any, model: Model | None = None) -> None:
-        self.problem, self.model = problem, model or model_of(problem)
+    def __init__(self, problem: Any) -> None:
+        self.problem = gym.make(problem) if isinstance(problem, str) else problem
+        self.model = model_of(self.problem)
         self._action_space = spaces.Discrete(self.model.mdp.n_actions)
         self._masks: dict[tuple[str, ...], Array | None] = {}
 

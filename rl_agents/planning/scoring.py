@@ -23,7 +23,7 @@ STEPS_BEFORE_SOLVING = 256
 def exact_return(model: Any, env: Any, gamma: float = 1.0, deterministic: bool = True) -> float:
     """The expected return of an episode, within the env's time limit. With no limit it may be ±inf.
 
-    :param model: anything with `predict`, SB3's models too, or anything else that `policy_table` takes.
+    :param model: an agent, an SB3 model, or any other policy that `policy_table` takes.
     :param env: an env, or anything else that `model_of` takes.
     :param gamma: the discount.
     :param deterministic: whether the model acts as in `predict(deterministic=True)`.

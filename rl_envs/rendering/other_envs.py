@@ -17,7 +17,7 @@ from rl_envs.rendering.window import offscreen
 
 def require_picture(env: gym.Env[Any, Any], overlays: bool = False) -> None:
     """Refuse an env that cannot be drawn, or that cannot show the `overlays` that the user asked for."""
-    if overlays and isinstance(scene_for(env), FrameScene):
+    if overlays and isinstance(scene_for(env, (720, 400)), FrameScene):  # given a size, it draws no frame yet
         raise ValueError(f"{type(env.unwrapped).__name__} draws its own frames, so it cannot show overlays")
     if "rgb_array" not in env.unwrapped.metadata.get("render_modes", ()):
         raise ValueError(f"{type(env.unwrapped).__name__} cannot be shown, as it has no 'rgb_array' render mode")

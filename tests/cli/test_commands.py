@@ -182,6 +182,14 @@ def test_list(run):
         ("solve CartPole-v1", "no model"),
         ("solve grid5x5", "--horizon 100"),
         ("list sarza", "did you mean sarsa"),
+        ("figure 3.2 --runs 5", "none of those figures averages"),
+        ("figure all 9.9", "there is no figure"),
+        ("record cliff -a optimal --policy MlpPolicy -o a.gif", "not a planner"),
+        ("record cliff -a optimal --frames 3 -o a.gif", "--steps"),
+        ("record cliff -a value-iteration --stochastic -o a.gif", "play no episode"),
+        ("record taxi --overlays q -o a.gif", "cannot show overlays"),
+        ("play cliff --overlays q", "need one"),
+        ("train cliff -s seed=1", "seed"),
     ],
 )
 def test_an_error_is_one_line(run, command, message):
@@ -218,3 +226,19 @@ def test_a_saved_agent_is_scored_on_the_env_that_it_learned(run):
     scored = run("eval", "maze.zip", "gridworld", "--json")
     assert (scored["return"], scored["horizon"]) == (trained["return"], 30)
     assert run("eval", "maze.zip", "gridworld", "-e", "slip=0", "--json")["return"] == -3
+
+
+def test_episodes_horizon_and_seed_take_effect(run):
+    run("train", "cliff", "--steps", "100k", "-o", "a.zip")
+    played = run("eval", "a.zip", "cliff", "--episodes", "3", "--json")
+    assert (played["exact"], played["episodes"], played["return"]) == (False, 3, -13)
+    assert "max_episode_steps=9999" in run("eval", "a.zip", "cliff", "--horizon", "9999", status=1)
+    resume = "train", "cliff", "--resume", "a.zip", "--steps", "2k", "--json"
+    tables = [load(run(*resume, *seed)["path"]).q_table for seed in ((), ("--seed", "1"), ("--seed", "1"))]
+    assert (tables[1] == tables[2]).all() and (tables[0] != tables[1]).any()
+
+
+def test_eval_passes_masks(run):
+    found = run("train", "taxi", "-s", "action_masks=info", "--steps", "10", "--json")
+    # Taxi pays -1 for every legal action but the last, and -10 for a pick-up or drop-off that its mask forbids.
+    assert -200.001 < run("eval", found["path"], "taxi", "--stochastic", "--json")["return"] < -100

@@ -171,3 +171,15 @@ def test_play_refuses_what_it_cannot_do():
         play("Pendulum-v1")
     with pytest.raises(ValueError, match="Solution cannot learn"):
         play(CLIFF, solve(CLIFF))
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_masked_move_is_not_played_or_taught():
+    env = gym.make("rl_envs/Gambler-v0", goal=8)
+    model = QLearning("TabularPolicy", env, seed=0)
+    run = Playing("You", model, env, 0, True)
+    run.move(0)  # a stake of nothing
+    assert run.steps == 0 and not model.visit_counts.any() and "not allowed" in run.facts[0][0]
+    start = run.observation
+    run.move(1)
+    assert run.steps == 1 and model.visit_counts[start, 1] == 1

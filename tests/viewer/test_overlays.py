@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium as gym
 import matplotlib
 import numpy as np
@@ -5,6 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from rl_agents import QLearning, SarsaLambda, TDPrediction, plot_policy, plot_values, solve
+from rl_agents.planning import reachable
 from rl_agents.plots.quantities import Quantities
 from rl_agents.policies import UnavailableError
 from rl_agents.viewer.overlays import heat_of
@@ -84,3 +88,25 @@ def test_every_env_with_a_table_can_be_plotted(env):
     solution = solve(env, 0.9)
     left, right = Figure().subplots(1, 2)
     assert plot_values(solution, env, left).has_data() and plot_policy(solution, env, right).has_data()
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_overlays_use_the_masks_of_states_that_the_agent_has_not_seen():
+    env = gym.make("Taxi-v4")
+    model, read = QLearning("TabularPolicy", env, action_masks="info", seed=0), Quantities(env).read
+    model.q_table[:] = np.random.default_rng(0).normal(size=(500, 6))
+    legal, shown = np.array([env.unwrapped.action_mask(state) for state in range(500)], bool), reachable(env)
+    assert read("values", model)[shown] == pytest.approx(np.where(legal, model.q_table, -np.inf).max(axis=1)[shown])
+    assert np.array_equal(np.isfinite(read("q", model))[shown], legal[shown])
+    assert np.array_equal(read("policy", model)[shown] > 0, legal[shown])
+
+
+def test_plots_leave_the_users_settings_alone_and_need_no_viewer():
+    code = """
+import sys, matplotlib, rl_agents as rl
+matplotlib.use("agg")
+before = dict(matplotlib.rcParams)
+rl.plot_policy(lambda state: 1, "rl_envs/Cliff-v0")
+assert dict(matplotlib.rcParams) == before and "rl_agents.viewer" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

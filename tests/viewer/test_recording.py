@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import io
 import os
@@ -148,6 +149,10 @@ def test_the_copy_of_a_normalised_env_gives_normalised_observations():
         ({"overlays": "heat"}, "an overlay must be one of"),
         ({"overlays": ["q", "values"]}, "only one overlay"),
         ({"env": "rl_envs/FourRooms-v0"}, r"Discrete\(48\), but the env's is Discrete\(169\)"),
+        ({"time_lapse_frames": 5}, "need total_timesteps"),
+        ({"model": Always(0), "env": "CartPole-v1", "overlays": "policy"}, "cannot show overlays"),
+        ({"model": value_sweeps(CLIFF), "episodes": 2}, "play no episode"),
+        ({"model": [0, 1, 2]}, r"actions of shape \(48,\)"),
         ({"env": None}, "no env of its own"),
         ({"model": "cliff.zip"}, "expected an agent"),
         ({"total_timesteps": 10}, "needs an agent that learns"),
@@ -159,3 +164,56 @@ def test_bad_arguments_are_named_and_an_older_file_survives(options, message, tm
     with pytest.raises((ValueError, TypeError), match=message):
         record(**{"model": solve(CLIFF), "env": CLIFF, "path": older} | options)
     assert older.read_text() == "GIF89a older"
+
+
+@pytest.mark.parametrize("form", [np.array, list, lambda a: dict(enumerate(a)), lambda a: a.__getitem__])
+def test_arrays_dicts_and_functions_are_recorded_as_the_solution_is(form):
+    best = solve(CLIFF)
+    policy = form(best.policy.tolist())
+    assert record({"a": policy}, CLIFF, overlays=()).data == record({"a": best}, CLIFF, overlays=()).data
+    assert len(frames(record(policy, CLIFF))) == 14
+
+
+def test_a_function_and_the_random_policy_need_no_table():
+    assert len(frames(record([None, lambda observation: -observation[2:] / 8], "Pendulum-v1", max_steps=3))) == 4
+
+
+class StrictGambler(gym.Wrapper):
+    def step(self, action):
+        assert self.unwrapped.action_masks()[action]
+        return super().step(action)
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_recording_passes_masks():
+    env = gym.make("rl_envs/Gambler-v0", goal=6)
+    models = [None, QLearning("TabularPolicy", env, seed=0)]
+    with contextlib.suppress(ImportError):
+        from sb3_contrib import MaskablePPO
+
+        models.append(MaskablePPO("MlpPolicy", env, seed=0))
+    for deterministic in True, False:
+        assert (
+            len(frames(record(models, StrictGambler(env), episodes=8, max_steps=30, deterministic=deterministic))) > 8
+        )
+
+
+def test_observations_are_normalised_exactly_once():
+    sb3 = pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    envs, seen = VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])), []
+    model = sb3.A2C("MlpPolicy", envs, seed=0)
+    model.predict = lambda observation, **_: (seen.append(observation) or 0, None)
+    envs.obs_rms.mean[:], envs.obs_rms.var[:] = 1.0, 4.0
+    for env in None, envs, "CartPole-v1":
+        record(model, env, max_steps=1)
+    assert np.array(seen) == pytest.approx(np.tile((gym.make("CartPole-v1").reset(seed=0)[0] - 1) / 2, (3, 1)))
+
+
+def test_a_file_of_another_kind_is_refused_before_any_learning(tmp_path):
+    (notes := tmp_path / "notes.gif").write_text("notes")
+    model = QLearning("TabularPolicy", CLIFF)
+    with pytest.raises(FileExistsError, match="holds text, not a GIF"):
+        record(model, path=notes, total_timesteps=100)
+    assert model.num_timesteps == 0 and notes.read_text() == "notes"
