@@ -17,7 +17,7 @@ from rl_agents.experiments.fingerprint import fingerprint
 from rl_agents.experiments.outcomes import Outcome, Setting
 from rl_agents.experiments.preparation import enter, env_settings_of, makers_of
 from rl_agents.experiments.results import Results
-from rl_agents.experiments.runs import Course
+from rl_agents.experiments.runs import Course, Run
 from rl_agents.experiments.store import Store
 from rl_agents.planning.model import model_of
 from rl_envs.wrappers import time_limit
@@ -61,7 +61,7 @@ def compare(
     :param n_eval_episodes: for an env with no model, the episodes behind a final score. Earlier ones use a quarter.
         By default 20, or 500 if episodes last only a few steps.
     :param horizon: the most steps in a scored episode. By default the env's time limit, or 1,000 if it has none.
-    :param store: a folder that keeps each run as it ends. Runs already there are reused if nothing has changed.
+    :param store: a folder that keeps each run as it ends. Runs already there are reused if they still repeat.
     :param scheduler: the address of a Dask scheduler, or a `distributed.Client`, to use instead of local processes.
     :param progress_bar: whether to show one.
     """
@@ -84,19 +84,27 @@ def compare(
             Outcome(setting, agent, *enter(agent, make, setting.course, seeds)) for agent, make in makers.items()
         ]
 
-    shelf = Store(None if store is None else Path(store).expanduser())
-    keys = [_key(outcome) if store is not None else "" for outcome in outcomes]
-    done = [shelf.read(key, len(outcome.points)) for key, outcome in zip(keys, outcomes, strict=True)]
-    work = [(outcome.job, [s for s in seeds if s not in runs]) for outcome, runs in zip(outcomes, done, strict=True)]
-    n_new = sum(len(missing) for _, missing in work)
-    with _progress(n_new if progress_bar else 0) as advance:
-        for number, runs in workers.finish(work, n_jobs, scheduler):
-            shelf.add(keys[number], runs)
-            done[number].update((run.seed, run) for run in runs)
-            advance(len(runs))
-    for outcome, key, by_seed in zip(outcomes, keys, done, strict=True):
-        outcome.key, outcome.runs = key, [by_seed[s] for s in seeds]
-    return Results(outcomes, n_reused=len(outcomes) * n_seeds - n_new)
+    done: list[dict[int, Run]] = [{} for _ in outcomes]
+    stores = [] if store is None else [Store(Path(store).expanduser(), o.job, o.settings) for o in outcomes]
+
+    def run(seeds_of_each: list[list[int]]) -> Iterator[tuple[int, list[Run]]]:
+        work = [(outcome.job, own) for outcome, own in zip(outcomes, seeds_of_each, strict=False)]
+        with _progress(sum(map(len, seeds_of_each)) * bool(progress_bar)) as advance:
+            for number, runs in workers.run_all(work, n_jobs, scheduler):
+                done[number].update((run.seed, run) for run in runs)
+                advance(len(runs))
+                yield number, runs
+
+    list(run([each.seeds_to_repeat() for each in stores]))
+    for number, each in enumerate(stores):
+        done[number], outcomes[number].key = each.reusable(done[number]), each.path.stem
+    missing = [[seed for seed in seeds if seed not in runs] for runs in done]
+    for number, runs in run(missing):
+        if stores:
+            stores[number].add(runs)
+    for outcome, by_seed in zip(outcomes, done, strict=True):
+        outcome.runs = [by_seed[seed] for seed in seeds]
+    return Results(outcomes, n_reused=len(outcomes) * n_seeds - sum(map(len, missing)))
 
 
 def evaluation_points(total: int, n_evals: int | None) -> tuple[int, ...]:
@@ -122,9 +130,10 @@ def _setting(
     episodes: int | None,
     threshold: Any,
 ) -> Setting:
+    seed = seed if task.varies else 0
     env = task.make(seed)
     evaluator = Evaluator(env, horizon, lambda: task.make(seed))
-    if evaluator.exact and not _same_table(env, task.make(seed)):
+    if evaluator.exact and not _same_table(env, task.make(seed if task.varies else 1)):
         raise ValueError(
             f"{name} is a different problem each time that it is made. Pass one env, or a function that makes it from "
             "a `seed` argument"
@@ -150,16 +159,6 @@ def _registered_threshold(env: gym.Env[Any, Any], horizon: int) -> float:
     settings = {name: value for name, value in made.kwargs.items() if name != "render_mode"}
     same = repr(settings) == repr(spec.kwargs) and spec.max_episode_steps in (None, horizon)
     return spec.reward_threshold if same else math.nan
-
-
-def _key(outcome: Outcome) -> str:
-    """The env's contents count as well as its recipe: a layout file may have been edited, or a map drawn at random."""
-    course = outcome.job.course
-    env = course.envs.make(0)
-    env.reset(seed=0)
-    recipe = course.envs.maker if course.envs.varies else None
-    scoring = course.points, course.horizon, course.n_eval_episodes
-    return fingerprint(outcome.job.make, outcome.settings, env, recipe, scoring)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_envs.copying import copy_env
+from rl_agents.experiments.streams import private_streams, seed_for
+from rl_envs.copying import copy_env, reseed
 from rl_envs.wrappers import only_watches, wrappers_of
 
 FORGET_ON_SEEDING = ("rl_envs.", "gymnasium.envs.toy_text.")
@@ -23,8 +24,11 @@ class EnvFactory:
     varies: bool = False
 
     def make(self, seed: int) -> gym.Env[Any, Any]:
-        """A new env for the run with this seed."""
-        return _single(self.maker(seed=seed) if self.varies else self.maker())
+        """A new env for the run with this seed. Every generator that it keeps is seeded for that run."""
+        with private_streams(seed_for("making the env", seed)):
+            env = _single(self.maker(seed=seed) if self.varies else self.maker())
+        reseed(env, seed)
+        return env
 
 
 def _single(env: Any) -> gym.Env[Any, Any]:

@@ -11,10 +11,12 @@ import numpy as np
 
 from rl_agents.agents.base import Agent
 from rl_agents.agents.queries import Oracle
-from rl_agents.planning import ExactScorer, Model, NoModelError, Score, model_of, solve
+from rl_agents.experiments.streams import private_streams, seed_for
+from rl_agents.planning import ExactScorer, Model, NoModelError, Score, solve
+from rl_agents.policies import Policy, UnavailableError, as_policy
 from rl_envs.base import ClassicEnv
 from rl_envs.compiled.random import Random
-from rl_envs.copying import copy_env
+from rl_envs.copying import copy_env, reseed
 from rl_envs.finite import FiniteEnv
 from rl_envs.wrappers import time_limit
 
@@ -41,10 +43,12 @@ class Evaluator:
         limit, self._fresh = time_limit(env), fresh
         self.horizon = min(horizon or limit or DEFAULT_HORIZON, limit or 2**62)
         try:
-            self._scorers = {step: ExactScorer(model, 1.0, self.horizon) for step, model in _models(env).items()}
+            self._scorers = {step: ExactScorer(each, 1.0, self.horizon) for step, each in _stages(env).items()}
         except NoModelError:
             self._scorers = {}
         self.exact = bool(self._scorers)
+        self.sampled = False
+        """Set when a policy had to be scored from episodes although the env has a model."""
 
     def follow(self, model: Any, env: Any) -> tuple[Callable[[int, int, int], Score], bool]:
         """`score` for one model, as a function of `steps`, `seed` and `episodes`, and whether it reads only weights."""
@@ -56,14 +60,32 @@ class Evaluator:
         self, model: Any, env: Any, episodes: int, seed: tuple[int, ...], deterministic: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each episode's return, and whether it was cut short. A `model` of None acts at random."""
-        with contextlib.ExitStack() as cleanup:
+        generator = np.random.default_rng([EVALUATION_STREAM, *seed])
+        first_seed = int(generator.integers(2**31))
+        with private_streams(first_seed, env), contextlib.ExitStack() as cleanup:
             try:
                 spare = copy_env(env)
             except ValueError:
                 if self._fresh is None:
                     raise
                 spare = cleanup.enter_context(self._fresh())
-            return _rollouts(model, spare, episodes, self.horizon, seed, deterministic)
+            reseed(spare, first_seed)
+            policy = as_policy(model, spare.observation_space, spare.action_space, first_seed)
+            if drifts := isinstance(spare.unwrapped, ClassicEnv):  # a reset with a seed would undo its drift
+                spare.unwrapped.np_random = generator
+            seeds = [None if drifts else first_seed] + [None] * (episodes - 1)
+            returns, capped = zip(*(self._episode(policy, spare, each, deterministic) for each in seeds), strict=True)
+        return np.array(returns), np.array(capped)
+
+    def _episode(self, policy: Policy, env: Any, seed: int | None, deterministic: bool) -> tuple[float, bool]:
+        (observation, info), state, total = env.reset(seed=seed), None, 0.0
+        for _ in range(self.horizon):
+            action, state = policy.act(observation, deterministic, policy.mask(env, info), state)
+            observation, reward, terminated, truncated, info = env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                return total, not terminated
+        return total, True
 
     def usual_episodes(self, env: Any) -> int:
         """How many episodes a score should take: more where they last only a few steps, as in a card game."""
@@ -78,11 +100,13 @@ class Evaluator:
 
     def score(self, model: Any, env: Any, steps: int, seed: int, episodes: int, deterministic: bool = True) -> Score:
         """The return of `model`, which has taken `steps` steps in `env`. `seed` and `episodes` are for rollouts."""
-        normalizer = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
-        policy = Normalized(model, normalizer) if normalizer is not None and normalizer.norm_obs else model
         if self.exact:
-            return self._scorer(steps).score(policy, deterministic)
-        returns, capped = self.play(policy, env, episodes, (seed, steps), deterministic)
+            try:
+                with private_streams(seed_for(f"scoring at {steps}", seed)):
+                    return self._scorer(steps).score(model, deterministic)
+            except (UnavailableError, NoModelError):
+                self.sampled = True
+        returns, capped = self.play(model, env, episodes, (seed, steps), deterministic)
         return Score(float(returns.mean()), float(capped.mean()))
 
     def baselines(self, env: gym.Env[Any, Any], steps: int = 0) -> Baselines:
@@ -93,15 +117,14 @@ class Evaluator:
         return Baselines(solve(scorer.model, 1.0, self.horizon).start_value, scorer(None))
 
 
-def _models(env: gym.Env[Any, Any]) -> dict[int, Any]:
-    """The env's models, by the step after which each is in force."""
+def _stages(env: gym.Env[Any, Any]) -> dict[int, Any]:
+    """The env with each of its tables in force, by the step after which that table takes over."""
     if not (isinstance(env.unwrapped, FiniteEnv) and env.unwrapped.changes):
-        return {0: model_of(env)}
-    models, spare = {}, copy_env(env)
-    for step in env.unwrapped.tables:
-        spare.get_wrapper_attr("set_total_steps")(step)
-        models[step] = model_of(spare)
-    return models
+        return {0: env}
+    stages = {step: copy_env(env) for step in env.unwrapped.tables}
+    for step, stage in stages.items():
+        stage.get_wrapper_attr("set_total_steps")(step)
+    return stages
 
 
 def _all_actions(agent: Any, model: Model) -> Callable[[], np.ndarray] | None:
@@ -124,58 +147,3 @@ def _all_actions(agent: Any, model: Model) -> Callable[[], np.ndarray] | None:
         return oracle.actions[:n]
 
     return actions
-
-
-class Normalized:
-    """A model that learned behind SB3's `VecNormalize`, made to take the env's own observations."""
-
-    def __init__(self, model: Any, normalizer: Any) -> None:
-        self.model, self.normalizer = model, normalizer
-
-    def predict(self, observation: Any, **options: Any) -> Any:
-        return self.model.predict(self.normalizer.normalize_obs(observation), **options)
-
-
-def _rollouts(
-    model: Any, env: Any, episodes: int, horizon: int, seed: tuple[int, ...], deterministic: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    generator = np.random.default_rng([EVALUATION_STREAM, *seed])
-    first_seed: int | None = int(generator.integers(2**31))
-    env.action_space.seed(first_seed)
-    if isinstance(env.unwrapped, ClassicEnv):  # a seed would undo its drift
-        env.unwrapped.np_random, first_seed = generator, None
-    act = _actor(model, env, deterministic)
-    returns, capped = np.zeros(episodes), np.ones(episodes, bool)
-    for episode in range(episodes):
-        (observation, info), state, total = env.reset(seed=None if episode else first_seed), None, 0.0
-        for _ in range(horizon):
-            action, state = act(observation, state, info)
-            observation, reward, terminated, truncated, info = env.step(action)
-            total += float(reward)
-            if terminated or truncated:
-                capped[episode] = not terminated
-                break
-        returns[episode] = total
-    return returns, capped
-
-
-def _actor(model: Any, env: Any, deterministic: bool) -> Any:
-    """A function from an observation, a recurrent state and an info to an action and the next such state."""
-    space = env.action_space
-    is_discrete = isinstance(space, gym.spaces.Discrete)
-    masks = env.get_wrapper_attr("action_masks") if is_discrete and env.has_wrapper_attr("action_masks") else None
-    if model is None:
-        return lambda *_: (space.sample(np.asarray(masks(), np.int8)) if masks else space.sample(), None)
-    source = getattr(model, "action_masks", None)
-
-    def act(observation: Any, state: Any, info: Any) -> tuple[Any, Any]:
-        options = (
-            {"deterministic": deterministic} if state is None else {"deterministic": deterministic, "state": state}
-        )
-        if source in ("env", "info"):
-            options["action_masks"] = masks() if masks and source == "env" else info.get("action_mask")
-        answer = model.predict(observation, **options)
-        action, state = answer if isinstance(answer, tuple) else (answer, None)
-        return int(action) if is_discrete else action, state
-
-    return act

@@ -1,34 +1,33 @@
-"""A digest of everything that a result depends on, which is the same in every process."""
+"""A digest of code and data that is the same in every process. It sees changes that a short run would miss."""
 
 import copyreg
+import dis
 import functools
 import hashlib
-import site
+import os
 import sys
-import sysconfig
 import types
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from rl_envs.wrappers import only_watches, time_limit
+
 PACKAGES = ("rl_agents", "rl_envs")
-DRAWING_AND_COMMANDS = {"cli", "viewer", "rendering"}
+DRAWING_AND_COMMANDS = {"cli", "viewer", "rendering", "plots"}
 PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__doc__", "_abc_impl", "__slotnames__", "__firstlineno__"}
 
 
-def fingerprint(*things: Any) -> str:
-    """Follows users' own functions and classes into their code, closures and globals; libraries count by version.
+def fingerprint(*things: Any, read_modules: Iterable[str] = ()) -> str:
+    """A digest of `things`, which follows functions and classes into their code, closures and globals.
 
-    If anything cannot be read, the digest is a new one, so that no stored result is taken for this one.
+    Installed libraries count only by their version, except for `read_modules`. What cannot be read counts by its type.
     """
-    try:
-        return _Reader().digest((source_digest(), np.__version__, things))[:24]
-    except Exception:
-        return uuid.uuid4().hex[:24]
+    return _Reader(set(read_modules)).digest((source_digest(), np.__version__, things))[:24]
 
 
 @functools.cache
@@ -41,33 +40,32 @@ def source_digest() -> str:
     return digest.hexdigest()
 
 
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    return sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
-
-
 def is_library(module: str | None) -> bool:
     """Whether the module is installed, as opposed to a script, a notebook or a file that is being worked on."""
     top = (module or "__main__").partition(".")[0]
-    if top in PACKAGES or top in sys.stdlib_module_names:
-        return True
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    return top != "__main__" and file.startswith(_library_folders())
+    file = getattr(sys.modules.get(top), "__file__", None) or ""
+    installed = top != "__main__" and ("site-packages" in file or "dist-packages" in file)
+    return installed or top in PACKAGES or top in sys.stdlib_module_names
 
 
-def _version(module: str) -> str:
-    return str(getattr(sys.modules.get(module.partition(".")[0]), "__version__", ""))
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _outside_names(code: types.CodeType, scope: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The globals, modules and environment variables that `code` names, with their values."""
+    for name in code.co_names:
+        if name in scope:
+            yield name, scope[name]
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+            yield from _outside_names(constant, scope)
+        elif isinstance(constant, str) and constant.isupper() and constant in os.environ:
+            yield constant, os.environ[constant]
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME" and instruction.argval in sys.modules:
+            yield from [] if is_library(name := instruction.argval) else [(name, sys.modules[name])]
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, read_modules: set[str]) -> None:
+        self.read_modules = read_modules
         self.known: dict[int, tuple[Any, str]] = {}
 
     def digest(self, thing: Any) -> str:
@@ -75,8 +73,11 @@ class _Reader:
             return repr(thing)
         if id(thing) not in self.known:
             self.known[id(thing)] = thing, "cycle"
-            parts = [type(thing).__name__, *map(self.digest, self.parts(thing))]
-            self.known[id(thing)] = thing, hashlib.sha256(repr(parts).encode()).hexdigest()
+            try:
+                parts = [*map(self.digest, self.parts(thing))]
+            except Exception:  # a lock, an open file and the like
+                parts = []
+            self.known[id(thing)] = thing, hashlib.sha256(repr([type(thing).__name__, parts]).encode()).hexdigest()
         return self.known[id(thing)][1]
 
     def parts(self, thing: Any) -> Any:
@@ -84,45 +85,47 @@ class _Reader:
             return thing
         if type(thing) in (dict, types.MappingProxyType):
             return thing.items()
-        if isinstance(thing, set | frozenset):
-            return sorted(map(self.digest, thing))
         match thing:
+            case set() | frozenset():
+                return sorted(map(self.digest, thing))
             case np.ndarray():
                 data = thing.tolist() if thing.dtype.hasobject else hashlib.sha256(thing.tobytes()).digest()
                 return str(thing.dtype), thing.shape, data
             case Path():
                 return str(thing), thing.is_file() and hashlib.sha256(thing.read_bytes()).digest()
-            case types.ModuleType():
-                return self.module_parts(thing)
+            case gym.Wrapper() if only_watches(thing):  # some of these keep the time of day
+                return thing.env, time_limit(thing)
             case types.CodeType():
                 return thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames
-            case type() | types.FunctionType():
-                return self.code_parts(thing)
+            case types.ModuleType():
+                names = [item for item in vars(thing).items() if not item[0].startswith("__")]
+                return self.version(thing.__name__) or names
+            case type():
+                members = sorted(item for item in vars(thing).items() if item[0] not in CLASS_BOOKKEEPING)
+                return thing.__name__, self.version(thing.__module__) or (thing.__bases__, members)
+            case types.FunctionType():
+                return self.function_parts(thing)
             case staticmethod() | classmethod():
                 return [thing.__func__]
             case property():
                 return thing.fget, thing.fset
             case functools.cached_property():
                 return [thing.func]
-        recipe = copyreg.dispatch_table[type(thing)](thing) if type(thing) in copyreg.dispatch_table else None
-        recipe = recipe or thing.__reduce_ex__(4)
-        if isinstance(recipe, str):
-            return recipe, getattr(thing, "__wrapped__", None)
-        return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+        reduced = copyreg.dispatch_table[type(thing)](thing) if type(thing) in copyreg.dispatch_table else None
+        reduced = reduced or thing.__reduce_ex__(4)
+        if isinstance(reduced, str):
+            return reduced, getattr(thing, "__wrapped__", None)
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
-    def module_parts(self, module: types.ModuleType) -> Any:
-        if is_library(module.__name__):
-            return module.__name__, _version(module.__name__)
-        return [item for item in vars(module).items() if not item[0].startswith("__")]
+    def version(self, module: Any) -> tuple[str, str] | None:
+        """What stands for a library's code, or None if the module's code is to be read."""
+        if module in self.read_modules or not is_library(module):
+            return None
+        return module, str(getattr(sys.modules.get(module.partition(".")[0]), "__version__", ""))
 
-    def code_parts(self, thing: Any) -> Any:
-        name = thing.__module__, thing.__qualname__
-        if isinstance(thing, type):
-            if is_library(thing.__module__):
-                return name, _version(thing.__module__)
-            return name, thing.__bases__, [item for item in vars(thing).items() if item[0] not in CLASS_BOOKKEEPING]
-        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-        if is_library(thing.__globals__.get("__name__")):
-            return name, _version(thing.__module__), cells
-        used = {name: thing.__globals__[name] for name in _names_in(thing.__code__) if name in thing.__globals__}
-        return thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, used
+    def function_parts(self, function: Any) -> Any:
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        if version := self.version(function.__globals__.get("__name__")):
+            return function.__qualname__, version, getattr(function, "__wrapped__", cells)  # not a decorator's cache
+        used = dict(_outside_names(function.__code__, function.__globals__))
+        return function.__code__, function.__defaults__, function.__kwdefaults__, cells, used

@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.runs import Course, Job
+from rl_agents.experiments.streams import private_streams
 from rl_agents.experiments.training import OutsideTrainer, Trainer, learns_in_pieces
 from rl_envs.wrappers import only_watches, wrappers_of
 
@@ -44,7 +45,8 @@ def enter(name: str, make: Callable[..., Any], course: Course, seeds: Sequence[i
         env = course.envs.make(seed)
         wrappers = wrappers_of(env)
         try:
-            model = make(env=env, seed=seed)
+            with private_streams(seed, env):
+                model = make(env=env, seed=seed)
         except Exception as error:
             errors.append(error)
             continue

@@ -1,11 +1,12 @@
 """One run: an agent learns an env from one seed, and is scored as it goes."""
 
+import contextlib
 import functools
 import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -14,11 +15,15 @@ import numpy as np
 from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.env_factories import EnvFactory, is_like_new_when_seeded
 from rl_agents.experiments.evaluation import Baselines, Evaluator
+from rl_agents.experiments.fingerprint import fingerprint
 from rl_agents.experiments.rewinding import Bookmark
+from rl_agents.experiments.streams import private_streams
 from rl_agents.experiments.training import Trainer
 from rl_envs.compiled.kernel import CompileError
+from rl_envs.wrappers import only_watches, wrappers_of
 
 LAST_SHARE = 0.1
+TRIAL_STEPS, TRIAL_EPISODES = 1000, 4
 FINISHED, DIVERGED, CRASHED = "finished", "diverged", "crashed"
 
 
@@ -39,6 +44,7 @@ class Run(NamedTuple):
     :param capped: the share of the final policy's episodes that the horizon cuts short.
     :param optimal: the optimal policy's return, or NaN if the env has no model.
     :param random: the random policy's return.
+    :param sampled: whether a score came from episodes although the env has a model, as for a policy with memory.
     """
 
     seed: int
@@ -53,6 +59,13 @@ class Run(NamedTuple):
     capped: float
     optimal: float
     random: float
+    sampled: bool = False
+
+    def agrees_with(self, other: "Run") -> bool:
+        """Whether both gave the same results, but for rounding. How soon a divergence is noticed can vary."""
+        names = ["policy", "optimal", "random"] + ["steps", "online", "online_mean"] * (self.status == FINISHED)
+        one, two = (np.hstack([getattr(run, name) for name in names]) for run in (self, other))
+        return self.status == other.status and np.allclose(one, two, rtol=1e-9, atol=0, equal_nan=True)
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,23 @@ class Course:
     horizon: int
     n_eval_episodes: int
     baselines: Baselines
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process must work out the fingerprint for itself."""
+        return {name: value for name, value in vars(self).items() if name != "fingerprint"}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of the env's code and contents, and of the scoring."""
+        envs = [self.envs.make(0) for _ in range(2 if math.isnan(self.baselines.optimal) else 1)]
+        layers = [envs[0].unwrapped, *(wrapper for wrapper in wrappers_of(envs[0]) if not only_watches(wrapper))]
+        classes = [type(layer) for layer in layers]
+        modules = {base.__module__ for cls in classes for base in cls.__mro__ if issubclass(base, gym.Env)}
+        with private_streams(0, envs[0]):
+            contents = {fingerprint(env.reset(seed=0), env) for env in envs}
+            repeatable = contents if len(contents) == 1 else None  # an env may keep the time of day, for example
+            maker, scoring = self.envs.varies and self.envs.maker, (self.points, self.horizon, self.n_eval_episodes)
+            return fingerprint(classes, repeatable, maker, scoring, read_modules=modules)
 
 
 @dataclass(frozen=True)
@@ -78,11 +108,21 @@ class Job:
         """A run for each seed. None depends on those before it."""
         return map(Runner(self).run, seeds)
 
+    def fingerprint(self, *more: object) -> str:
+        """A digest of the agent, the env and the scoring, which is the same in any process that has the same job."""
+        with private_streams(0):
+            return fingerprint(self.make, self.course.fingerprint, more)
+
+    def trial(self, seed: int) -> Run:
+        """A short run, for checking that another process gives the same."""
+        points, episodes = (min(self.course.points[-1], TRIAL_STEPS),), min(self.course.n_eval_episodes, TRIAL_EPISODES)
+        return Runner(replace(self, course=replace(self.course, points=points, n_eval_episodes=episodes))).run(seed)
+
     def trained(self, seed: int) -> tuple[Any, gym.Env[Any, Any]]:
         """The model that the run with this seed ends with, and its env."""
         env = self.course.envs.make(seed)
-        env.reset(seed=seed)
-        with self.trainer.alone():
+        with private_streams(seed, env), self.trainer.alone():
+            env.reset(seed=seed)
             trainer = self.trainer(self.make, env, seed)
             trainer.train(self.course.points[-1:], lambda: None)
         return trainer.model, env
@@ -103,13 +143,14 @@ class Runner:
         task = self.course.envs
         if not self.shares_env:
             self.env = task.make(seed)
-            self.env.reset(seed=seed)  # in case the agent does not seed it
+            with private_streams(seed, self.env):
+                self.env.reset(seed=seed)  # in case the agent does not seed it
             self.shares_env = not task.varies and _leaves_env_alone(self.job.make) and is_like_new_when_seeded(self.env)
         if task.varies or not hasattr(self, "evaluator"):
             self.evaluator = Evaluator(self.env, self.course.horizon, functools.partial(task.make, seed))
         if task.varies:
             self.baselines = self.evaluator.baselines(self.env, self.course.points[-1])
-        with self.job.trainer.alone():
+        with contextlib.nullcontext() if self.bookmark else private_streams(seed, self.env), self.job.trainer.alone():
             run = self._train_and_score(seed)
         if run.status != FINISHED:
             self.bookmark = None
@@ -127,7 +168,7 @@ class Runner:
         return self.trainer
 
     def _train_and_score(self, seed: int) -> Run:
-        baselines = self.baselines
+        baselines, self.evaluator.sampled = self.baselines, False
         points, episodes = self.course.points, self.course.n_eval_episodes
         scores, seconds, trainer = list[float](), list[float](), None
         status, error, capped, started = FINISHED, "", math.nan, time.perf_counter()
@@ -160,7 +201,9 @@ class Runner:
             scores += [min([baselines.random, *scores[-1:]])] * missing
             seconds += [time.perf_counter() - started] * missing
         steps, (*curve, final, mean) = 0 if trainer is None else trainer.steps, online
-        return Run(seed, status, error, steps, scores, curve, seconds, final, mean, capped, *baselines)
+        return Run(
+            seed, status, error, steps, scores, curve, seconds, final, mean, capped, *baselines, self.evaluator.sampled
+        )
 
 
 @functools.lru_cache(16)

@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +11,6 @@ import numpy as np
 from rl_agents.callbacks import Glances
 from rl_agents.experiments.agent_factories import is_ours
 from rl_envs.wrappers import sb3_class
-
-_global_streams = threading.RLock()
 
 
 class Episodes(NamedTuple):
@@ -90,8 +87,8 @@ class OutsideTrainer(Trainer):
     @staticmethod
     @contextlib.contextmanager
     def alone() -> Iterator[None]:
-        """SB3 draws from global random streams, and torch's sums depend on its number of threads."""
-        with _global_streams, contextlib.ExitStack() as restore:
+        """PyTorch's sums depend on its number of threads."""
+        with contextlib.ExitStack() as restore:
             if torch := sys.modules.get("torch"):
                 restore.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(1)

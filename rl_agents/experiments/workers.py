@@ -4,65 +4,90 @@ import contextlib
 import math
 import os
 import pickle
+import sys
+import threading
 import time
+import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rl_agents.experiments.fingerprint import source_digest
-from rl_agents.experiments.runs import Job, Run
+from rl_agents.experiments.runs import Job, Run, Runner
+from rl_agents.experiments.streams import private_streams
 from rl_agents.experiments.training import Trainer
 from rl_envs.compiled.kernel import CompileError
+from rl_envs.copying import dumps
 
 BATCH_SECONDS = 0.25
 WORTH_WORKERS_SECONDS = 0.6
-TRIAL_SECONDS = 0.002
+TIMING_SECONDS = 0.002
 CONNECT_SECONDS = 10
 
 Work = Sequence[tuple[Job, list[int]]]
-Finished = Iterator[tuple[int, list[Run]]]
+
+_this_worker = threading.local()
 
 
 class Batch(NamedTuple):
-    """Some seeds of job number `number`, which is pickled in `job`."""
+    """Some seeds of one job, with what a worker needs to check that the job is the same there as it is here."""
 
     number: int
-    job: bytes
+    token: uuid.UUID
+    """It is the same for all the batches of a job, so that a worker checks the job only once."""
+    pickled: bytes
+    fingerprint: str
+    trial: Run
     seeds: list[int]
 
 
-def finish(work: Work, n_jobs: int, scheduler: Any) -> Finished:
-    """Do each job for its seeds. Runs are yielded soon after they end, with the number of their job."""
-    if not any(seeds for _, seeds in work):
-        return
-    one_core = hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == 1
-    if scheduler is None and (n_jobs == 1 or (n_jobs == -1 and one_core)):
-        yield from _here(work)
-        return
-    costs = [_seconds_per_run(job, seeds[0]) if seeds else 0.0 for job, seeds in work]
-    total = sum(cost * len(seeds) for cost, (_, seeds) in zip(costs, work, strict=True))
-    if scheduler is not None:
-        yield from _on_cluster(work, costs, scheduler)
-        return
-    if n_jobs == -1 and total < WORTH_WORKERS_SECONDS:
-        yield from _here(work)
-        return
-    import joblib
-
-    if (workers := min(joblib.effective_n_jobs(n_jobs), sum(len(seeds) for _, seeds in work))) == 1:
-        yield from _here(work)
-        return
-    parallel = joblib.Parallel(joblib.effective_n_jobs(n_jobs), return_as="generator_unordered", batch_size=1)
-    yield from parallel(map(joblib.delayed(_do), _batches(work, costs, workers)))
+Answer = tuple[int, list[int], list[Run] | str]
+"""A batch's number and seeds, and its runs or else why the worker could not do them."""
 
 
-def _here(work: Work) -> Finished:
-    for number, (job, seeds) in enumerate(work):
-        for run in job.runs(seeds):
+def run_all(work: Work, n_jobs: int, scheduler: Any) -> Iterator[tuple[int, list[Run]]]:
+    """Do each job for its seeds. Runs are yielded soon after they end, with the number of their job.
+
+    Whatever the workers cannot be trusted with is done in this process.
+    """
+    left = [dict.fromkeys(seeds) for _, seeds in work]
+    for number, seeds, runs in _on_workers(work, n_jobs, scheduler):
+        if isinstance(runs, str):
+            warnings.warn(f"Runs are done in this process, because in a worker {runs}", stacklevel=2)
+            continue
+        for seed in seeds:
+            del left[number][seed]
+        yield number, runs
+    for number, (job, _) in enumerate(work):
+        for run in job.runs(left[number]):
             yield number, [run]
 
 
-def _on_cluster(work: Work, costs: list[float], scheduler: Any) -> Finished:
+def _on_workers(work: Work, n_jobs: int, scheduler: Any) -> Iterator[Answer]:
+    """There are no answers if workers would gain nothing."""
+    n_runs, automatic = sum(len(seeds) for _, seeds in work), n_jobs == -1 and scheduler is None
+    one_core = hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == 1
+    if not n_runs or (scheduler is None and (n_jobs == 1 or n_runs == 1)) or (automatic and one_core):
+        return
+    costs = [_seconds_per_run(job, seeds[0]) if seeds else 0.0 for job, seeds in work]
+    if scheduler is not None:
+        yield from _on_cluster(work, costs, scheduler)
+        return
+    if (
+        automatic
+        and sum(cost * len(seeds) for cost, (_, seeds) in zip(costs, work, strict=True)) < WORTH_WORKERS_SECONDS
+    ):
+        return
+    import joblib
+
+    if (workers := joblib.effective_n_jobs(n_jobs)) > 1:
+        batches = _batches(work, costs, min(workers, n_runs), must_send=not automatic)
+        parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
+        here = os.getcwd(), sys.path, dict(os.environ)
+        yield from parallel(joblib.delayed(_do_locally)(batch, *here) for batch in batches)
+
+
+def _on_cluster(work: Work, costs: list[float], scheduler: Any) -> Iterator[Answer]:
     """The scheduler gives the batches of a worker that dies to the others."""
     try:
         from distributed import Client, as_completed
@@ -77,7 +102,7 @@ def _on_cluster(work: Work, costs: list[float], scheduler: Any) -> Finished:
             except (TypeError, ValueError):
                 raise ValueError(f"scheduler must be an address like tcp://HOST:8786, not {scheduler!r}") from None
             client = cleanup.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
-        batches = _batches(work, costs, max(1, sum(client.nthreads().values())))
+        batches = _batches(work, costs, max(1, sum(client.nthreads().values())), must_send=True)
         futures = [client.submit(_do, batch, source_digest(), pure=False) for batch in batches]
         cleanup.callback(client.cancel, futures)
         for future in as_completed(futures, loop=client.loop):
@@ -85,45 +110,70 @@ def _on_cluster(work: Work, costs: list[float], scheduler: Any) -> Finished:
             future.release()  # or the scheduler would compute it again if its worker died
 
 
-def _do(batch: Batch, source: str | None = None) -> tuple[int, list[Run]]:
+def _do_locally(batch: Batch, folder: str, path: list[str], variables: dict[str, str]) -> Answer:
+    """joblib reuses its workers, which would keep the folder and the environment that they were started with."""
+    os.chdir(folder)
+    sys.path[:] = path
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+    return _do(batch)
+
+
+def _do(batch: Batch, source: str | None = None) -> Answer:
     if source is not None and source != source_digest():
         raise RuntimeError("a worker has a different version of rl-classics; install the same one everywhere")
-    return batch.number, list(pickle.loads(batch.job).runs(batch.seeds))
+    if getattr(_this_worker, "token", None) != batch.token:
+        _this_worker.runner, _this_worker.token = _checked_runner(batch), batch.token
+    runner = _this_worker.runner
+    return batch.number, batch.seeds, runner if isinstance(runner, str) else list(map(runner.run, batch.seeds))
 
 
-def _batches(work: Work, costs: list[float], workers: int) -> list[Batch]:
+def _checked_runner(batch: Batch) -> Runner | str:
+    """A worker imports modules anew, so it lacks whatever was changed or registered after they were imported."""
+    try:
+        job = pickle.loads(batch.pickled)
+        if not job.trial(batch.trial.seed).agrees_with(batch.trial):
+            return "the agent or env gives other results"
+        if job.fingerprint() != batch.fingerprint:
+            return "the agent or env has other code or data"
+    except Exception as error:
+        return f"the agent or env cannot be made ({type(error).__name__}: {error})"
+    return Runner(job)
+
+
+def _batches(work: Work, costs: list[float], workers: int, must_send: bool) -> list[Batch]:
     """Slow jobs come first, and batches shrink toward the end, so that the workers finish together."""
-    import cloudpickle
-
     batches, left = [], sum(len(seeds) for _, seeds in work)
-    for number in sorted(range(len(work)), key=lambda number: -costs[number]):
+    for number in sorted((n for n, (_, seeds) in enumerate(work) if seeds), key=lambda number: -costs[number]):
         job, seeds = work[number]
+        # The trial comes first. If it changes shared state that runs depend on, a worker's trial then differs.
+        trial, fingerprint, token, first = job.trial(seeds[0]), job.fingerprint(), uuid.uuid4(), 0
         try:
-            pickled = cloudpickle.dumps(job)
-        except (TypeError, ValueError, pickle.PicklingError) as error:
-            raise TypeError(f"an agent or env cannot be sent to workers ({error}); pass n_jobs=1") from error
-        first = 0
+            pickled = dumps(job)
+        except Exception as error:  # an object's own way of being pickled may raise anything
+            if must_send:
+                raise TypeError(f"an agent or env cannot be sent to workers ({error}); pass n_jobs=1") from error
+            continue
         while first < len(seeds):
             size = max(1, int(min(BATCH_SECONDS / costs[number], left / (2 * workers))))
-            batches.append(Batch(number, pickled, seeds[first : first + size]))
+            batches.append(Batch(number, token, pickled, fingerprint, trial, seeds[first : first + size]))
             first, left = first + size, left - len(batches[-1].seeds)
     return batches
 
 
 def _seconds_per_run(job: Job, seed: int) -> float:
-    """An estimate from a short trial. It also compiles the agent, so that the workers find its code on disk."""
+    """An estimate from a few steps. It also compiles the agent, so that the workers find its code on disk."""
     if job.trainer is not Trainer:
         return math.inf
-    course, cost = job.course, math.inf
+    course, cost, env = job.course, math.inf, job.course.envs.make(seed)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            env = course.envs.make(seed)
+        with warnings.catch_warnings(action="ignore"), private_streams(seed, env):
             model = job.make(env=env, seed=seed)
-            model.predict(env.observation_space.sample(), deterministic=True)
             with model.learning(course.points[-1], log_interval=None) as session:
                 session.advance(1)
                 started = time.perf_counter()
-                while session.advance(model.num_timesteps + 255) and time.perf_counter() < started + TRIAL_SECONDS:
+                while session.advance(model.num_timesteps + 255) and time.perf_counter() < started + TIMING_SECONDS:
                     pass
                 cost = (time.perf_counter() - started) * course.points[-1] / model.num_timesteps
     except CompileError:

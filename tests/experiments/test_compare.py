@@ -247,3 +247,25 @@ def test_an_sb3_model_behind_vec_normalize_is_shown_normalized_observations():
 
     [run] = compare({"a2c": make}, "CartPole-v1", 100, 1, n_evals=2, n_eval_episodes=1).runs["a2c"]
     assert (run.status, run.steps) == ("finished", 100) and run.online_mean > 7 and max(shown) < 1.001e-3
+
+
+class Forbidding(Corridor):
+    """Only action 1 is legal."""
+
+    def action_masks(self):
+        return np.array([False, True])
+
+    def step(self, action):
+        assert action == 1
+        return super().step(action)
+
+
+def test_scoring_passes_masks_to_our_agents_and_to_maskable_ppo():
+    contrib = pytest.importorskip("sb3_contrib")
+    agents = {"q": Q, "ppo": partial(contrib.MaskablePPO, "MlpPolicy", n_steps=16, batch_size=16, n_epochs=1)}
+    results = compare(
+        agents, {"sampled": Forbidding, "exact": "rl_envs/Gambler-v0"}, 16, 3, n_evals=2, n_eval_episodes=2
+    )
+    assert {run.status for runs in results.runs.values() for run in runs} == {"finished"}
+    assert [row["mean"] for row in results["sampled"].statistics()] == [-3, -3]
+    assert all(row["exact"] and 0 < row["mean"] <= row["optimal"] + 1e-9 for row in results["exact"].statistics())

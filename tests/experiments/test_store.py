@@ -1,6 +1,10 @@
+import json
+import os
 import subprocess
 import sys
 import threading
+import time
+import types
 from functools import partial
 
 import gymnasium as gym
@@ -8,6 +12,7 @@ import pytest
 
 from rl_agents import LinearSchedule, QLearning, Sarsa, compare
 from rl_agents.experiments.fingerprint import fingerprint
+from rl_agents.experiments.runs import Job, Run
 from rl_agents.experiments.store import Store
 
 Q = partial(QLearning, "TabularPolicy")
@@ -28,8 +33,8 @@ def curves(results):
 def test_an_interrupted_experiment_resumes(run, monkeypatch):
     add = Store.add
 
-    def add_until_interrupted(store, key, runs):
-        add(store, key, runs)
+    def add_until_interrupted(store, runs):
+        add(store, runs)
         if runs[-1].seed == 1:
             raise KeyboardInterrupt
 
@@ -112,9 +117,69 @@ def test_a_fingerprint_follows_a_users_code(edit):
     assert digest(SOURCE) == digest("# a comment\n" + SOURCE) != digest(SOURCE.replace(*edit))
 
 
-def test_what_cannot_be_read_is_never_taken_for_the_same():
-    lock = threading.Lock()
-    assert fingerprint(lock) != fingerprint(lock)
+class Gate(gym.Env):
+    """Action 1 pays what the file `pay.txt` says, which no digest can see."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self):
+        self.lock, self.made_at = threading.Lock(), time.perf_counter()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        with open("pay.txt") as file:
+            self.pay = float(file.read())
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.pay * action, True, False, {}
+
+
+def test_runs_are_reused_only_while_they_repeat_and_none_is_lost(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for pay, reused in (1, 0), (1, 4), (5, 0), (1, 4), (5, 4):
+        (tmp_path / "pay.txt").write_text(str(pay))
+        results = run(env=Gate, total_timesteps=100, n_evals=1, n_eval_episodes=1)
+        assert (results.n_reused, results.final_returns["agent"].tolist()) == (reused, [pay] * 4)
+
+
+def test_checking_the_store_costs_one_run(run, monkeypatch):
+    run(n_seeds=20)
+    done, runs = [], Job.runs
+    monkeypatch.setattr(Job, "runs", lambda job, seeds: done.extend(seeds) or runs(job, seeds))
+    assert run(n_seeds=20).n_reused == 20 and len(done) == 1
+
+
+def test_an_agent_that_does_not_repeat_is_never_reused(run):
+    def unseeded(env, seed):
+        return Q(env)
+
+    assert [run(unseeded).n_reused for _ in range(2)] == [0, 0]
+
+
+def test_the_files_of_version_0_1_are_left_whole(run, tmp_path):
+    line = (
+        '\n{"seed": 0, "status": "finished", "error": "", "steps": 10, "policy": [-500.0], "online": [NaN], "seconds": '
+        '[0.1], "online_final": NaN, "online_mean": NaN, "capped": 1.0, "optimal": -13.0, "random": -5000.0}'
+    )
+    (tmp_path / "runs").mkdir()
+    (old := tmp_path / "runs" / f"{'0' * 24}.jsonl").write_text(line)
+    assert [run().n_reused for _ in range(2)] == [0, 4] and old.read_text() == line
+    assert Run(**json.loads(line)).policy == [-500]
+
+
+def test_a_fingerprint_sees_environment_variables_and_imports_inside_functions(monkeypatch):
+    def reward():
+        import my_settings
+
+        return my_settings.PAY + float(os.environ["BONUS"])
+
+    monkeypatch.setitem(sys.modules, "my_settings", settings := types.ModuleType("my_settings"))
+    digests = set()
+    for settings.PAY, bonus in (1, "0"), (2, "0"), (2, "1"), (1, "0"):
+        monkeypatch.setenv("BONUS", bonus)
+        digests.add(fingerprint(reward))
+    assert len(digests) == 3
 
 
 def test_another_process_finds_the_runs(tmp_path):

@@ -89,6 +89,8 @@ def irregularities(outcomes: list[Outcome]) -> list[str]:
             run = next(run for run in failed if run.status == status)
             error = " ".join(run.error.split())[:MAX_ERROR_LENGTH]
             notes.append(f"{outcome.agent}: {count} {status}, first with seed {run.seed}: {error}")
+        if any(run.sampled for run in outcome.runs):
+            notes.append(f"{outcome.agent} has no one action for each state, so its returns are sampled, not exact.")
         any_failed |= bool(failed)
         steps = [run.steps for run in outcome.runs if run.status == FINISHED and run.steps != outcome.points[-1]]
         if steps:
