@@ -11,6 +11,7 @@ from gymnasium import spaces
 from rl_envs.base import ClassicEnv
 from rl_envs.compiled import Array
 from rl_envs.compiled.random import normal_quantile
+from rl_envs.fixed import FixedDict, FixedList, is_built_in
 from rl_envs.mdp import FiniteMDP, Outcome
 from rl_envs.settings import whole
 
@@ -26,6 +27,8 @@ class FiniteEnv(ClassicEnv):
     :param changes: other tables of the same shape, each keyed by the total number of steps after which it takes over.
     """
 
+    _also_fixed = ("observe",)
+
     def __init__(
         self,
         mdp: FiniteMDP,
@@ -33,11 +36,11 @@ class FiniteEnv(ClassicEnv):
         observation_space: gym.Space[Any] | None = None,
         changes: Mapping[int, FiniteMDP] | None = None,
     ) -> None:
-        self.observes_index = observation_space is None
+        self.observes_index = observation_space is None and is_built_in(self.observe)
         space = spaces.Discrete(mdp.n_states) if observation_space is None else observation_space
         super().__init__(space, mdp.n_actions, render_mode)
-        self.changes = {whole("a change's step", step, 1, NEVER): later for step, later in (changes or {}).items()}
-        self.tables = {0: mdp, **self.changes}
+        later_tables = {whole("a change's step", step, 1, NEVER): later for step, later in (changes or {}).items()}
+        self.changes, self.tables = FixedDict(later_tables), FixedDict({0: mdp} | later_tables)
         """Every table, by the total number of steps after which it is in force."""
         for later in self.changes.values():
             if (later.n_states, later.n_actions, later.legal is None) != (
@@ -46,24 +49,36 @@ class FiniteEnv(ClassicEnv):
                 mdp.legal is None,
             ):
                 raise ValueError("each change needs the same states and actions, and a legal mask if the first has one")
+        self._masked = mdp.legal is not None
         self.state = int(mdp.start_states[0])
         self.last_action: int | None = None
+        self.total_steps, self.next_change = 0, NEVER
         self.set_total_steps(0)
+
+    def _accept(self, name: str, value: Any) -> Any:
+        match None if self._in_vector_env else name:
+            case "state":
+                return whole(name, value, 0, self._mdp.n_states - 1)
+            case "last_action":
+                return None if value is None else whole(name, value, 0, self.n_actions - 1)
+            case "total_steps":
+                self.set_total_steps(value)
+                return self.total_steps
+        return super()._accept(name, value)
 
     def restart(self) -> None:
         self.set_total_steps(0)
 
     def set_total_steps(self, total_steps: int) -> None:
         """Set the step counter, and put in force the table that belongs to it."""
-        self.total_steps = total_steps
-        self.next_change = min((step for step in self.changes if step > total_steps), default=NEVER)
+        total_steps = whole("total_steps", total_steps, 0, NEVER - 1)
+        next_change = min((step for step in self.changes if step > total_steps), default=NEVER)
+        vars(self).update(total_steps=total_steps, next_change=next_change)
         self._mdp = self.tables[max(step for step in self.tables if step <= total_steps)]
 
     def count_steps(self, steps: int) -> None:
-        """Advance the step counter, up to `next_change` at most, and switch tables on reaching it."""
-        self.total_steps += steps
-        if self.total_steps == self.next_change:
-            self.set_total_steps(self.total_steps)
+        """Advance the step counter."""
+        self.set_total_steps(self.total_steps + steps)
 
     @property
     def mdp(self) -> FiniteMDP:
@@ -87,7 +102,7 @@ class FiniteEnv(ClassicEnv):
     @property
     def has_masks(self) -> bool:
         """Whether any action is ever illegal. Agents skip masking if not."""
-        return any(mdp.legal is not None for mdp in self.tables.values())
+        return self._masked
 
     def action_masks(self) -> Array:
         """Which actions are legal now."""
@@ -98,13 +113,10 @@ class FiniteEnv(ClassicEnv):
         return f"state {self.state} of {self._mdp.n_states}\n"
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        if seed is not None:
-            self.restart()
-        mdp = self._mdp
+        self._begin_episode(seed, options)
+        mdp, attributes = self._mdp, self.__dict__
         choice = bisect_right(mdp.start_thresholds, self.np_random.random()) if len(mdp.start_states) > 1 else 0
-        self.state, self.last_action = int(mdp.start_states[choice]), None
-        self.episodes += 1
+        attributes["state"], attributes["last_action"] = mdp.start_states.item(choice), None
         if self.render_mode == "human":
             self.render()
         return self.state if self.observes_index else self.observe(self.state), self._info()
@@ -112,24 +124,24 @@ class FiniteEnv(ClassicEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not (type(action) is int and 0 <= action < self.n_actions and self.episodes):
             action = self.checked(action)
-        mdp, outcome = self._mdp, self.state * self.n_actions + action
-        offsets, thresholds, next_states, rewards, ends = mdp.views
-        if mdp.width > 1:
-            outcome = bisect_right(thresholds, self.np_random.random(), offsets[outcome], offsets[outcome + 1])
-        state, reward, terminated = next_states[outcome], rewards[outcome], ends[outcome]
-        if mdp.reward_stds is not None:
-            reward += mdp.reward_stds.item(outcome) * normal_quantile(self.np_random.random())
-        self.state, self.last_action = state, action
-        self.total_steps += 1
-        if self.total_steps == self.next_change:
+        attributes, outcome = self.__dict__, self.state * self.n_actions + action
+        offsets, thresholds, next_states, rewards, ends, reward_stds = self._mdp.views
+        if thresholds is not None:
+            draw = (self._np_random or self.np_random).random()  # the property is slower
+            outcome = bisect_right(thresholds, draw, offsets[outcome], offsets[outcome + 1])
+        state, reward = next_states[outcome], rewards[outcome]
+        if reward_stds is not None:
+            reward += reward_stds[outcome] * normal_quantile(self.np_random.random())
+        attributes["state"], attributes["last_action"], attributes["total_steps"] = state, action, self.total_steps + 1
+        if self.changes and self.total_steps == self.next_change:
             self.set_total_steps(self.total_steps)
-        if self.render_mode == "human":
+        if attributes["render_mode"] == "human":
             self.render()
         observation = state if self.observes_index else self.observe(state)
-        return observation, reward, terminated, False, {} if mdp.legal is None else self._info()
+        return observation, reward, ends[outcome], False, self._info() if self._masked else {}
 
     def _info(self) -> dict[str, Any]:
-        return {} if self._mdp.legal is None else {"action_mask": self.action_masks().astype(np.int8)}
+        return {"action_mask": self.action_masks().astype(np.int8)} if self._masked else {}
 
 
 class _Outcomes(Mapping[int, dict[int, list[Outcome]]]):
@@ -139,7 +151,10 @@ class _Outcomes(Mapping[int, dict[int, list[Outcome]]]):
     def __getitem__(self, state: int) -> dict[int, list[Outcome]]:
         if not 0 <= state < len(self):
             raise KeyError(state)
-        return {action: self._mdp.outcomes(state, action) for action in range(self._mdp.n_actions)}
+        return FixedDict((a, FixedList(self._mdp.outcomes(state, a))) for a in range(self._mdp.n_actions))
+
+    def __setitem__(self, state: int, outcomes: Any) -> None:
+        FixedDict()[state] = outcomes  # which explains why not
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(len(self)))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_envs.compiled import Array
+from rl_envs.fixed import FixedAttributes
 
 if TYPE_CHECKING:
     from rl_envs.arrays import Arrays
@@ -51,7 +52,7 @@ def _frozen(values: ArrayLike, dtype: type, name: str, shape: tuple[int, ...] | 
     return array
 
 
-class FiniteMDP:
+class FiniteMDP(FixedAttributes):
     """For each state and action, an ordered list of outcomes. It is checked when made and never changes.
 
     The outcomes of action `a` in state `s` are entries `offsets[p]` to `offsets[p + 1]` of the outcome arrays, with
@@ -67,6 +68,8 @@ class FiniteMDP:
     :param reward_stds: the standard deviation of Gaussian noise on each outcome's reward, if there is any.
     :param legal: which actions agents that mask, and planners, may take: shape (states, actions). None allows all.
     """
+
+    _advice = "Edit the arrays that to_arrays() gives, and make a new env of them with gym.make('rl_envs/MDP-v0', ...)"
 
     def __init__(
         self,
@@ -231,11 +234,13 @@ class FiniteMDP:
 
     @cached_property
     def views(self) -> tuple[Any, ...]:
-        """Offsets, thresholds, next states, rewards and terminations, in a form that Python indexes quickly."""
-        thresholds = self.thresholds if self.width > 1 else self.probabilities
-        return tuple(
-            array.data for array in (self.offsets, thresholds, self.next_states, self.rewards, self.terminated)
-        )
+        """Offsets, thresholds, next states, rewards, terminations and reward noise, as Python indexes them fastest.
+
+        The thresholds are None if no pair has several outcomes, and the noise is None if there is none.
+        """
+        thresholds = self.thresholds if self.width > 1 else None
+        arrays = self.offsets, thresholds, self.next_states, self.rewards, self.terminated, self.reward_stds
+        return tuple(None if array is None else array.data for array in arrays)
 
     def __repr__(self) -> str:
         return f"FiniteMDP({self.n_states} states, {self.n_actions} actions, {len(self.probabilities)} outcomes)"

@@ -27,6 +27,10 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 
 def whole(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
     """An integer from `low` to `high`. It may be written like 1e6."""
+    if type(value) is int and low <= value <= high:
+        return value
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
     if isinstance(value, float) and value.is_integer() and abs(value) <= 1e18:
         value = int(value)
     if isinstance(value, bool) or not (isinstance(value, Integral) and low <= int(value) <= high):

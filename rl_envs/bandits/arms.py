@@ -1,6 +1,6 @@
 """Bandits with one state: Gaussian arms, which may drift, and Bernoulli arms."""
 
-from typing import Any, Final
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,10 +11,26 @@ from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
 from rl_envs.compiled.random import Uniform, normal_quantile
 from rl_envs.dynamics import Dynamics
-from rl_envs.mdp import FiniteMDP
+from rl_envs.mdp import FiniteMDP, seal
 from rl_envs.settings import number, numbers, task_generator, whole
 
 MAX_ARMS = 1_000_000
+
+
+class _KeepsItsShape:
+    """Guards an array of `Arms`. Compiled code checks no index, so a new value is copied into the old array."""
+
+    def __init__(self, field: Any) -> None:
+        self.field = field
+
+    def __set__(self, arms: "Arms", value: Any) -> None:
+        name = self.field.name
+        if name not in vars(arms):
+            self.field.__set__(arms, value)
+        elif (value := numbers(name, value)).shape == vars(arms)[name].shape:
+            vars(arms)[name][...] = value
+        else:
+            raise ValueError(f"{name} must keep its shape {vars(arms)[name].shape}; for other arms, make a new env")
 
 
 class Arms(Dynamics, trusted=True):
@@ -24,6 +40,11 @@ class Arms(Dynamics, trusted=True):
     pulls: Array
     last_action: int = -1
     last_reward: float = 0.0
+
+    def __init_subclass__(cls, trusted: bool = False) -> None:
+        super().__init_subclass__(trusted)
+        for name in cls.fields.keys() & {"means", "pulls", "weights", "context"}:
+            setattr(cls, name, _KeepsItsShape(cls.fields[name]))
 
     def __init__(self, means: Array) -> None:
         self.means, self.pulls = means, np.zeros(len(means), np.int64)
@@ -53,14 +74,17 @@ class Arms(Dynamics, trusted=True):
 class GaussianArms(Arms, trusted=True):
     std: float
     drift: float
-    drifts: Final[bool]
 
     def __init__(self, means: Array, std: float, drift: float) -> None:
         super().__init__(means)
-        self.std, self.drift, self.drifts = std, drift, drift > 0
+        self.std, self.drift = std, drift
+
+    @property
+    def drifts(self) -> bool:
+        return self.drift != 0
 
     def payout(self, arm: int, random: Uniform) -> float:
-        if self.drifts:
+        if self.drift:
             for other in range(len(self.means)):
                 self.means[other] += self.drift * normal_quantile(random.random())
         return self.means[arm] + self.std * normal_quantile(random.random())
@@ -81,10 +105,18 @@ class BanditEnv(DynamicsEnv):
         super().__init__(space, len(arms.means), render_mode)
         self.dynamics = arms
 
+    def _accept(self, name: str, value: Any) -> Any:
+        if name != "dynamics" or self._in_vector_env:
+            return super()._accept(name, value)
+        if not (isinstance(value, Arms) and _sizes(value) == _sizes(self.dynamics)):
+            raise ValueError("dynamics must keep the number of arms and features; for other arms, make a new env")
+        return value
+
     @property
     def means(self) -> Array:
-        """Each arm's mean reward now."""
-        return self.dynamics.means
+        """Each arm's mean reward now. It can be edited in place, unless it drifts or depends on a context."""
+        recomputed = getattr(self.dynamics, "drifts", False) or self.observation_space.shape
+        return seal(self.dynamics.means.view())[0] if recomputed else self.dynamics.means.view()
 
     def restart(self) -> None:
         self.dynamics.pulls[:] = 0
@@ -104,6 +136,16 @@ class BanditEnv(DynamicsEnv):
             for arm, (mean, pulls) in enumerate(zip(arms.means, arms.pulls, strict=True))
         ]
         return "\n".join(["arm     mean    pulls", *lines, ""])
+
+
+def _sizes(arms: Arms) -> tuple[Any, ...]:
+    return arms.means.shape, arms.pulls.shape, np.shape(arms.observe())
+
+
+def refuse_unused_seed(task_seed: int, name: str, given: Any) -> None:
+    """`task_seed` only draws the arms, so it has no effect where they are `given`."""
+    if given is not None and task_seed != 0:
+        raise ValueError(f"task_seed would be ignored, since it only draws the {name}; give one or the other")
 
 
 def _given_means(means: ArrayLike, n_arms: int | None) -> Array:
@@ -143,6 +185,7 @@ class Bandit(BanditEnv):
         task_seed: int = 0,
         render_mode: str | None = None,
     ) -> None:
+        refuse_unused_seed(task_seed, "means", means)
         if means is None:
             means = task_generator(task_seed).standard_normal(_count(n_arms))
         self._first_means = _given_means(means, n_arms) + number("mean", mean)
@@ -179,6 +222,7 @@ class BernoulliBandit(BanditEnv):
         task_seed: int = 0,
         render_mode: str | None = None,
     ) -> None:
+        refuse_unused_seed(task_seed, "means", means)
         chances = _given_means(task_generator(task_seed).random(_count(n_arms)) if means is None else means, n_arms)
         if chances.min() < 0 or chances.max() > 1:
             raise ValueError("the means of a Bernoulli bandit are probabilities, from 0 to 1")

@@ -4,9 +4,10 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from rl_envs.bandits.arms import MAX_ARMS, Arms, BanditEnv
+from rl_envs.bandits.arms import MAX_ARMS, Arms, BanditEnv, refuse_unused_seed
 from rl_envs.compiled import Array
 from rl_envs.compiled.random import Uniform, normal_quantile
+from rl_envs.mdp import seal
 from rl_envs.settings import number, numbers, task_generator, whole
 
 MAX_WEIGHTS = 10_000_000
@@ -59,6 +60,7 @@ class ContextualBandit(BanditEnv):
         task_seed: int = 0,
         render_mode: str | None = None,
     ) -> None:
+        refuse_unused_seed(task_seed, "weights", weights)
         if weights is None:
             n_arms = whole("n_arms", 5 if n_arms is None else n_arms, 1, MAX_ARMS)
             n_features = whole("n_features", 4 if n_features is None else n_features, 1, MAX_WEIGHTS // n_arms)
@@ -72,8 +74,8 @@ class ContextualBandit(BanditEnv):
 
     @property
     def weights(self) -> Array:
-        """The true weights, of shape (arms, features)."""
-        return self.dynamics.weights
+        """The true weights, of shape (arms, features). They are read-only."""
+        return seal(self.dynamics.weights.view())[0]
 
     def text(self) -> str:
         return "context " + " ".join(f"{x:+.2f}" for x in self.dynamics.context) + "\n" + super().text()

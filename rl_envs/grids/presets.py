@@ -2,30 +2,45 @@
 
 from typing import Any
 
-from rl_envs.grids.tiles import Tile
+from rl_envs.grids.tiles import REWARD_SETTINGS, Tile
 from rl_envs.grids.world import GridWorld
 from rl_envs.settings import number, one_of, whole
 
-SPARSE: dict[str, Any] = {"step_reward": 0.0, "goal_reward": 1.0}
+
+class Preset(GridWorld):
+    """A grid with settings of its own, which the user's override."""
+
+    def __init__(self, preset: dict[str, Any], settings: dict[str, Any]) -> None:
+        super().__init__(**preset | settings)
+        if not settings.keys() & {"layout", "changes"}:
+            used = "".join(self.layout)
+            for name, setting in [*REWARD_SETTINGS.items(), *((name, "tiles") for name in settings.get("tiles") or ())]:
+                if settings.get(setting) is not None and name.upper() not in used:
+                    raise ValueError(f"{setting} would be ignored, since {type(self).__name__} has no {name} tile")
 
 
-class Cliff(GridWorld):
+def _only_goal_pays(settings: dict[str, Any]) -> dict[str, Any]:
+    """The preset rewards of a maze: 0 a step, and 1 at the goal unless the user has a G tile of their own."""
+    return {"step_reward": 0.0} | ({} if {"G", "g"} & set(settings.get("tiles") or ()) else {"goal_reward": 1.0})
+
+
+class Cliff(Preset):
     """Cliff walking (Sutton & Barto, example 6.6): -1 a step, and -100 and back to the start for a fall."""
 
     def __init__(self, **settings: Any) -> None:
         preset: dict[str, Any] = {"layout": ["............"] * 3 + ["SCCCCCCCCCCG"]}
-        super().__init__(**preset | settings)
+        super().__init__(preset, settings)
 
 
-class Grid4x4(GridWorld):
+class Grid4x4(Preset):
     """Sutton & Barto, example 4.1: -1 a step from any cell until one of two corners."""
 
     def __init__(self, **settings: Any) -> None:
         preset: dict[str, Any] = {"layout": ["GSSS", "SSSS", "SSSS", "SSSG"]}
-        super().__init__(**preset | settings)
+        super().__init__(preset, settings)
 
 
-class Grid5x5(GridWorld):
+class Grid5x5(Preset):
     """Sutton & Barto, example 3.5: any action in A pays 10 and leads to 1, in B 5 and to 2. It never ends."""
 
     def __init__(self, **settings: Any) -> None:
@@ -36,11 +51,11 @@ class Grid5x5(GridWorld):
             "2": Tile(start=True),
         }
         layout = ["SASBS", "SSSSS", "SSS2S", "SSSSS", "S1SSS"]
-        preset: dict[str, Any] = {"layout": layout, "tiles": tiles, "step_reward": 0.0, "bump_reward": -1.0}
-        super().__init__(**preset | settings)
+        preset = {"layout": layout, "tiles": tiles, "step_reward": 0.0, "bump_reward": -1.0}
+        super().__init__(preset, settings)
 
 
-class Grid4x3(GridWorld):
+class Grid4x3(Preset):
     """Russell & Norvig's slippery 4×3 world, with exits worth 1 and -1.
 
     :param edition: 3 charges the step reward on the last move too; 4 pays only the exit's reward there.
@@ -51,16 +66,16 @@ class Grid4x3(GridWorld):
         last = number("step_reward", step_reward) if one_of("edition", edition, (3, 4)) == 3 else 0.0
         preset: dict[str, Any] = {"layout": ["...G", ".#.H", "S..."], "slip": 0.2, "step_reward": step_reward}
         preset |= {"goal_reward": last + 1, "hole_reward": last - 1}
-        super().__init__(**preset | settings)
+        super().__init__(preset, settings)
 
 
-class WindyGrid(GridWorld):
+class WindyGrid(Preset):
     """Sutton & Barto, example 6.5. Exercises 6.9 and 6.10 set `king_moves`, `stay` and `stochastic_wind`."""
 
     def __init__(self, **settings: Any) -> None:
         layout = [".........."] * 3 + ["S......G.."] + [".........."] * 3
-        preset: dict[str, Any] = {"layout": layout, "wind": (0, 0, 0, 1, 1, 1, 2, 2, 1, 0)}
-        super().__init__(**preset | settings)
+        preset = {"layout": layout, "wind": (0, 0, 0, 1, 1, 1, 2, 2, 1, 0)}
+        super().__init__(preset, settings)
 
 
 def _barrier(wall: str) -> list[str]:
@@ -74,7 +89,7 @@ CHANGING_MAZES = {
 }
 
 
-class DynaMaze(GridWorld):
+class DynaMaze(Preset):
     """Sutton & Barto's mazes for Dyna (examples 8.1 to 8.3): 1 at the goal and 0 elsewhere.
 
     :param maze: `"dyna"`; `"blocking"`, whose gap moves; or `"shortcut"`, where a second gap opens.
@@ -87,14 +102,16 @@ class DynaMaze(GridWorld):
         }
         if one_of("maze", maze, ("dyna", *CHANGING_MAZES)) != "dyna":
             first, second, step = CHANGING_MAZES[maze]
+            if "changes" in settings and (change_at is not None or "layout" in settings):
+                raise ValueError("changes replaces the maze's own change, so maze or change_at would be ignored")
             step = step if change_at is None else whole("change_at", change_at, 1)
             preset = {"layout": first, "changes": {step: second}}
         elif change_at is not None:
             raise ValueError("change_at needs maze='blocking' or maze='shortcut'")
-        super().__init__(**preset | SPARSE | settings)
+        super().__init__(preset | _only_goal_pays(settings), settings)
 
 
-class FourRooms(GridWorld):
+class FourRooms(Preset):
     """The four rooms of Sutton, Precup and Singh (1999), from one corner to the opposite one: 1 at the goal."""
 
     def __init__(self, **settings: Any) -> None:
@@ -113,5 +130,5 @@ class FourRooms(GridWorld):
             #.....#....G#
             #############
         """
-        preset: dict[str, Any] = {"layout": layout}
-        super().__init__(**preset | SPARSE | settings)
+        preset = {"layout": layout}
+        super().__init__(preset | _only_goal_pays(settings), settings)

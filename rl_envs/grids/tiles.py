@@ -7,6 +7,8 @@ from typing import Any
 from rl_envs.settings import flag, number, one_of
 
 KINDS = ("floor", "start", "goal", "hole", "cliff", "wall", "custom")
+FALL_REWARD = -100.0  # the default for a hole or a cliff
+REWARD_SETTINGS = {"G": "goal_reward", "H": "hole_reward", "C": "cliff_reward"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Tile:
             flag(f"a tile's {name}", getattr(self, name))
         if self.teleport is not None:
             object.__setattr__(self, "teleport", _character(self.teleport))
+        if self.kind == "wall" and (self.reward is not None or self.terminal or self.teleport):
+            raise ValueError("no move ends on a wall, so its tile can have no effect; for a reward, set bump_reward")
         if self.on_leaving and not (self.terminal or self.teleport):
             raise ValueError("an on_leaving tile replaces the move, so it must be terminal or teleport")
         if self.start and not self.standable:
@@ -63,6 +67,10 @@ def tile_set(
     added = {_character(name): tile if isinstance(tile, Tile) else Tile(**tile) for name, tile in own.items()}
     if len(added) < len(own):
         raise ValueError(f"letter case does not tell tiles apart, so two of {list(own)} are the same tile")
+    changed = goal_reward is not None, hole_reward != FALL_REWARD, cliff_reward != FALL_REWARD
+    for (name, setting), is_set in zip(REWARD_SETTINGS.items(), changed, strict=True):
+        if is_set and name in added:
+            raise ValueError(f"{setting} would be ignored, since tiles replaces {name}; give that tile the reward")
     return {
         **_PLAIN,
         "G": Tile(goal_reward, terminal=True, kind="goal"),

@@ -8,9 +8,10 @@ from gymnasium import spaces
 
 from rl_envs.compiled import Array
 from rl_envs.finite import FiniteEnv
+from rl_envs.fixed import FixedDict, FixedList
 from rl_envs.grids.layout import Layout, characters, read_layout
 from rl_envs.grids.table import Rules, grid_table
-from rl_envs.grids.tiles import Tile, tile_set
+from rl_envs.grids.tiles import FALL_REWARD, Tile, tile_set
 from rl_envs.mdp import FiniteMDP, check_size
 from rl_envs.settings import flag, number, one_of, whole
 
@@ -48,8 +49,8 @@ class GridWorld(FiniteEnv):
         slip: float = 0.0,
         step_reward: float = -1.0,
         goal_reward: float | None = None,
-        hole_reward: float | None = -100.0,
-        cliff_reward: float | None = -100.0,
+        hole_reward: float | None = FALL_REWARD,
+        cliff_reward: float | None = FALL_REWARD,
         obs_type: str = "index",
         *,
         bump_reward: float | None = None,
@@ -62,7 +63,7 @@ class GridWorld(FiniteEnv):
         render_mode: str | None = None,
     ) -> None:
         self.obs_type = one_of("obs_type", obs_type, ("index", "coords", "onehot"))
-        self.tiles = tile_set(goal_reward, hole_reward, cliff_reward, tiles or {})
+        self.tiles = FixedDict(tile_set(goal_reward, hole_reward, cliff_reward, tiles or {}))
         """The `Tile` of each character."""
         rows = read_layout(layout, self.tiles)
         self.shape = len(rows), len(rows[0])
@@ -110,7 +111,7 @@ class GridWorld(FiniteEnv):
     @property
     def first_layout(self) -> list[str]:
         """The rows before any change."""
-        return list(self._layouts[0])
+        return FixedList(self._layouts[0])
 
     @property
     def layout(self) -> tuple[str, ...]:

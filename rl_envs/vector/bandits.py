@@ -8,6 +8,8 @@ import numpy as np
 from rl_envs.bandits.arms import Arms, BanditEnv
 from rl_envs.bandits.contextual import LinearArms
 from rl_envs.compiled import Array, Kernel
+from rl_envs.mdp import seal
+from rl_envs.twins.twin import unmodified
 from rl_envs.vector.batch import Batch
 from rl_envs.vector.env import CompiledVectorEnv
 
@@ -45,15 +47,25 @@ class ContextBatch(BanditBatch, trusted=True):
 class BanditVectorEnv(CompiledVectorEnv):
     """Many copies of a bandit, all of the same task."""
 
-    single_env: BanditEnv
+    _env: BanditEnv
+
+    @property
+    def single_env(self) -> Any:
+        env = super().single_env
+        vars(env)["dynamics"] = arms = deepcopy(env.dynamics)
+        seal(*(value for value in vars(arms).values() if isinstance(value, np.ndarray)))
+        return env
 
     def _entries(self, env: Any) -> int:
+        if not (isinstance(env, BanditEnv) and unmodified(env, BanditEnv, "info")):
+            raise TypeError(f"{env} is not an unwrapped bandit that pays by its arms; use SyncVectorEnv")
         return env.n_actions * int(np.prod(env.observation_space.shape))
 
     def _build(self) -> None:
         space = self.observation_space
         self._observed = np.zeros(space.shape or (), space.dtype)
-        arms = [deepcopy(self.single_env.dynamics) for _ in range(self.num_envs)]
+        self._env.dynamics = deepcopy(self._env.dynamics)
+        arms = [deepcopy(self._env.dynamics) for _ in range(self.num_envs)]
         fields: Any = {"records": self._records, "arms": arms, "regrets": np.zeros(self.num_envs)}
         has_context = self._observed.ndim > 1
         self._batch = ContextBatch(contexts=self._observed, **fields) if has_context else BanditBatch(**fields)
@@ -80,4 +92,4 @@ class BanditVectorEnv(CompiledVectorEnv):
         return {"regret": regrets, "_regret": pulled, "optimal": pulled & (regrets == 0), "_optimal": pulled.copy()}
 
     def _fill(self, view: BanditEnv, index: int) -> None:
-        view.dynamics = self._batch.arms[index]
+        vars(view)["dynamics"] = self._batch.arms[index]

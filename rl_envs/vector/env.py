@@ -13,14 +13,16 @@ from gymnasium.vector.utils import batch_space
 from rl_envs.base import ClassicEnv
 from rl_envs.compiled import Array
 from rl_envs.finite import NEVER
+from rl_envs.fixed import FixedAttributes
 from rl_envs.settings import whole
 from rl_envs.vector.batch import ALL_VALID, Records
 
 MAX_ENVS = 1_000_000
 MAX_ENTRIES = 100_000_000
+SAME_STEP, DISABLED = AutoresetMode.SAME_STEP, AutoresetMode.DISABLED  # an enum is slow to look in
 
 
-class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
+class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
     """Many copies of one env. From the same seed and actions it gives the very results of `SyncVectorEnv`.
 
     :param env: the env to copy, with no wrappers.
@@ -28,6 +30,8 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
     :param max_episode_steps: the time limit. None or -1 sets none.
     :param autoreset_mode: one of Gymnasium's `AutoresetMode`s.
     """
+
+    _advice = "Give the setting to gym.make_vec, or pass vectorization_mode='sync' for copies that can be changed"
 
     def __init__(
         self,
@@ -37,19 +41,41 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
         most = min(MAX_ENVS, MAX_ENTRIES // self._entries(env))
-        self.single_env, self.num_envs = env, whole("num_envs", num_envs, 1, most)
+        self._env, self.num_envs = copy.copy(env), whole("num_envs", num_envs, 1, most)
         self.max_episode_steps = (
             None if max_episode_steps in (None, -1) else whole("max_episode_steps", max_episode_steps, 1, NEVER)
         )
-        self.autoreset_mode, self.render_mode = AutoresetMode(autoreset_mode), env.render_mode
-        self.metadata = env.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.metadata = env.metadata | {"autoreset_mode": AutoresetMode(autoreset_mode)}
         self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
         self.observation_space = batch_space(env.observation_space, self.num_envs)
         self.action_space = batch_space(env.action_space, self.num_envs)
+        self._also_fixed = ("np_random", *env._fixed)  # such as `slip`
         self._records = Records(self.num_envs, env.n_actions, self.max_episode_steps or NEVER)
         self._views: dict[int, Any] = {}
         self._started = False
         self._build()
+
+    def _accept(self, name: str, value: Any) -> Any:
+        if name == "render_mode":
+            self._env.render_mode = value
+            return value
+        if name == "metadata":
+            return {"autoreset_mode": self.autoreset_mode} | value
+        return super()._accept(name, value)
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        """When a copy whose episode has ended is reset."""
+        mode = self.metadata["autoreset_mode"]
+        return mode if type(mode) is AutoresetMode else AutoresetMode(mode)
+
+    @property
+    def single_env(self) -> Any:
+        """The env that was copied, read-only. `copy.deepcopy` gives one that can be changed."""
+        env = copy.copy(self._env)
+        env._in_vector_env = True
+        return env
 
     def _entries(self, env: Any) -> int:
         """How many numbers each copy of `env` needs."""
@@ -84,6 +110,8 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """Reset every copy, or those in `options["reset_mask"]`. Copy i takes `seed + i`, or entry i of a list."""
+        if unknown := (options or {}).keys() - {"reset_mask"}:
+            raise ValueError(f"the only option of reset is 'reset_mask', so {unknown} would be ignored")
         chosen = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         if chosen.dtype != bool or chosen.shape != (self.num_envs,):
             raise ValueError(f"reset_mask must be a boolean array of shape ({self.num_envs},)")
@@ -106,20 +134,17 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Step every copy. If any action is outside the action space, none moves."""
-        records, actions = self._records, np.asarray(actions)
+        records, actions, mode = self._records, np.asarray(actions), self.autoreset_mode
         if actions.shape != records.actions.shape or actions.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} integers, not {actions.dtype} of shape {actions.shape}")
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before step()")
-        if self.autoreset_mode is AutoresetMode.DISABLED and records.ended.any():
+        if mode is DISABLED and records.ended.any():
             raise gym.error.ResetNeeded(f"copy {records.ended.argmax()} has ended: reset it with a reset_mask")
         records.actions[:] = actions
         if (bad := self._step_copies()) != ALL_VALID:
             raise ValueError(f"action {actions[bad]} of copy {bad} is outside {self.single_action_space}")
-        if self.autoreset_mode is AutoresetMode.SAME_STEP and records.ended.any():
-            infos = self._reset_ended()
-        else:
-            infos = self._infos()
+        infos = self._reset_ended() if mode is SAME_STEP and records.ended.any() else self._infos()
         if self.render_mode == "human":
             self.render()
         return self._observations(), records.rewards.copy(), records.terminated.copy(), records.truncated.copy(), infos
@@ -135,9 +160,10 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
     def _view(self, index: int) -> Any:
         """A single env that shows one copy as it is now."""
         if index not in self._views:
-            self._views[index] = copy.copy(self.single_env)
+            self._views[index] = copy.copy(self._env)
         view = self._views[index]
-        view.episodes = int(self._records.episodes[index])
+        episodes = int(self._records.episodes[index])
+        vars(view).update(episodes=episodes, render_mode=self.render_mode, metadata=self.metadata, _in_vector_env=True)
         self._fill(view, index)
         return view
 
@@ -145,12 +171,18 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
         """Read an attribute of every copy, or call a method of each that does not change it."""
         if name in ("step", "reset"):
             raise ValueError(f"use the vector env's own {name}()")
+        if name in ("restart", "set_total_steps", "count_steps"):
+            raise ValueError(f"{name}() cannot be called on the copies. {self._advice}")
         found = (getattr(self._view(index), name) for index in range(self.num_envs))
         return tuple(value(*args, **kwargs) if callable(value) else value for value in found)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Read an attribute of every copy."""
         return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Refused, since the copies share one table."""
+        raise AttributeError(f"{name} cannot be set on the copies. {self._advice}")
 
     def render(self) -> Any:
         """A frame for each copy. In `human` mode the window shows the first."""

@@ -35,7 +35,7 @@ class TableBatch(Batch, trusted=True):
 class FiniteVectorEnv(CompiledVectorEnv):
     """Many copies of a `FiniteEnv`. Where its table changes, each copy counts its own steps."""
 
-    single_env: FiniteEnv
+    _env: FiniteEnv
 
     def _entries(self, env: Any) -> int:
         if not (isinstance(env, FiniteEnv) and unmodified(env, FiniteEnv, "action_masks")):
@@ -43,15 +43,15 @@ class FiniteVectorEnv(CompiledVectorEnv):
         return super()._entries(env)
 
     def _build(self) -> None:
-        self._change_steps, self._tables = zip(*sorted(self.single_env.tables.items()), strict=True)
-        self._states = np.full(self.num_envs, self.single_env.state, np.int64)
+        self._change_steps, self._tables = zip(*sorted(self._env.tables.items()), strict=True)
+        self._states = np.full(self.num_envs, self._env.state, np.int64)
         self._last_actions = np.full(self.num_envs, -1, np.int32)
         self._total_steps = np.zeros(self.num_envs, np.int64)
         shared: Any = {"states": self._states, "last_actions": self._last_actions, "total_steps": self._total_steps}
         batches = [TableBatch(records=self._records, dynamics=TableDynamics(table), **shared) for table in self._tables]
         self._resets = [Kernel(batch, "reset") for batch in batches]
         self._steps = [Kernel(batch, "step") for batch in batches]
-        self._masked, self.has_masks = self._tables[0].legal is not None, self.single_env.has_masks
+        self._masked, self.has_masks = self._tables[0].legal is not None, self._env.has_masks
 
     def _phases(self) -> Array:
         """Which table each copy is on."""
@@ -79,13 +79,13 @@ class FiniteVectorEnv(CompiledVectorEnv):
 
     def _observations(self) -> Array:
         states = self._states.copy()
-        return states if self.single_env.observes_index else np.asarray(self.single_env.observe(states))
+        return states if self._env.observes_index else np.asarray(self._env.observe(states))
 
     def action_masks(self) -> Array:
         """Which actions are legal now: shape (copies, actions)."""
         if len(self._tables) == 1 and self._masked:
             return np.take(self._tables[0].legal, self._states, axis=0)
-        masks, phases = np.ones((self.num_envs, self.single_env.n_actions), bool), self._phases()
+        masks, phases = np.ones((self.num_envs, self._env.n_actions), bool), self._phases()
         for phase, table in enumerate(self._tables):
             if table.legal is not None:
                 masks[phases == phase] = table.legal[self._states[phases == phase]]
@@ -101,5 +101,5 @@ class FiniteVectorEnv(CompiledVectorEnv):
 
     def _fill(self, view: FiniteEnv, index: int) -> None:
         action = int(self._last_actions[index])
-        view.state, view.last_action = int(self._states[index]), None if action < 0 else action
+        vars(view).update(state=int(self._states[index]), last_action=None if action < 0 else action)
         view.set_total_steps(int(self._total_steps[index]))
