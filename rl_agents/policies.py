@@ -8,7 +8,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -79,7 +79,7 @@ def checked_table(table: Array, n_states: int, n_actions: int, first_action: int
         if not good.all():
             state, space = good.argmin(), spaces.Discrete(n_actions, start=first_action)
             raise ValueError(f"the policy's action {table[state]} in state {state} is outside {space}")
-        return table.astype(np.int64) - first_action
+        return np.subtract(table, first_action, dtype=np.int64, casting="unsafe")
     totals = table @ np.ones(n_actions)
     if not (table.min() >= 0 and abs(totals - 1).max() <= TOLERANCE):
         state = ((table >= 0).all(axis=1) & (abs(totals - 1) <= TOLERANCE)).argmin()
@@ -107,6 +107,7 @@ class Policy:
     def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
         self.source, self.observation_space, self.action_space = source, observation_space, action_space
         self.discrete, self.seed = isinstance(action_space, spaces.Discrete), seed
+        self.name = type(source).__name__ if hasattr(source, "predict") else "this policy"
 
     def mask(self, env: gym.Env[Any, Any], info: Mapping[str, Any]) -> Any:
         """The mask to give this policy in `env` now, where `info` is from the last `reset` or `step`."""
@@ -128,21 +129,21 @@ class Policy:
     def probabilities(self, batch: Any, masks: Any = None) -> Array:
         """The chance of each action under `act(deterministic=False)`, as [observations, actions]."""
         raise UnavailableError(
-            f"a {type(self.source).__name__} has no action probabilities, so they are unknown: give it an "
+            f"{self.name} has no action probabilities, so they are unknown: give it an "
             "`action_probs(observations)` method, pass an array, or use deterministic=True"
         )
 
     def values(self, batch: Any, masks: Any = None) -> Array:
         """The estimated value of each observation."""
-        raise UnavailableError(f"{type(self.source).__name__} has no values")
+        raise UnavailableError(f"{self.name} has no values")
 
     def action_values(self, batch: Any, masks: Any = None) -> Array:
         """The estimated value of each action, as [observations, actions]."""
-        raise UnavailableError(f"{type(self.source).__name__} has no action values")
+        raise UnavailableError(f"{self.name} has no action values")
 
     def each(self, batch: Any) -> list[Any]:
         """The observations of a batch, one by one."""
-        return list(iterate(batch_space(self.observation_space), batch))
+        return list(batch if isinstance(batch, np.ndarray) else iterate(batch_space(self.observation_space), batch))
 
     def batch_size(self, batch: Any) -> int:
         """How many observations a batch holds."""
@@ -212,7 +213,8 @@ class FunctionPolicy(Policy):
     def _answer(self, observation: Any) -> Any:
         if not isinstance(self.source, Mapping):
             return self.source(observation)
-        key = tuple(np.ravel(observation).tolist()) if np.ndim(observation) else np.asarray(observation).item()
+        numbers = np.asarray(observation)
+        key = tuple(numbers.ravel().tolist()) if numbers.ndim else numbers.item()
         if key in self.source:
             return self.source[key]
         try:
@@ -222,7 +224,10 @@ class FunctionPolicy(Policy):
 
     def chances(self, observation: Any) -> Array:
         """The probabilities at one observation."""
-        answer, space = self._answer(observation), self.action_space
+        return self._chances(observation, self._answer(observation))
+
+    def _chances(self, observation: Any, answer: Any) -> Array:
+        space = self.action_space
         if isinstance(answer, Mapping):
             answer = [answer.get(space.start + action, 0.0) for action in range(space.n)]
         try:
@@ -234,10 +239,22 @@ class FunctionPolicy(Policy):
             ) from None
 
     def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
-        return self._draw(self.chances(observation)) if self.discrete else self._answer(observation), None
+        answer = self._answer(observation)
+        if not self.discrete or (type(answer) in (int, np.int64) and self.action_space.contains(answer)):
+            return answer, None
+        return self._draw(self._chances(observation, answer)), None
 
     def probabilities(self, batch: Any, masks: Any = None) -> Array:
-        return _repeatable(lambda: [self.chances(observation) for observation in self.each(batch)])
+        observations = self.each(batch)
+
+        def ask() -> Any:
+            answers = [self._answer(observation) for observation in observations]
+            try:  # all at once, where they are valid and of one form
+                return as_probabilities(self._checked(answers, len(answers)), self.action_space.n)
+            except ValueError:
+                return [self._chances(*pair) for pair in zip(observations, answers, strict=True)]
+
+        return _repeatable(ask)
 
 
 class ModelPolicy(Policy):
@@ -246,8 +263,7 @@ class ModelPolicy(Policy):
     def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
         super().__init__(source, observation_space, action_space, seed)
         self._check_spaces()
-        self._takes = inspect.signature(source.predict).parameters
-        self._takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in self._takes.values())
+        self._takes = _parameters(source.predict)
         masks = getattr(source, "action_masks", "action_masks" in self._takes)
         self.mask_sources = (masks,) if masks in ("env", "info") else ("env", "info") if masks is True else ()
         self.knows_probabilities = hasattr(source, "action_probs")
@@ -268,7 +284,7 @@ class ModelPolicy(Policy):
 
     def _predict(self, observations: Any, deterministic: bool, masks: Any, state: Any = None) -> tuple[Any, Any]:
         options: dict[str, Any] = {} if state is None else {"state": state}
-        if self._takes_any or "deterministic" in self._takes:
+        if "deterministic" in self._takes or "**" in self._takes:
             options["deterministic"] = deterministic
         if self.mask_sources and masks is not None:
             options["action_masks"] = np.array(masks)  # torch warns of a read-only one
@@ -277,7 +293,7 @@ class ModelPolicy(Policy):
 
     def _ask(self, name: str, batch: Any, masks: Any) -> Array:
         method = getattr(self.source, name)
-        masked = self.mask_sources and masks is not None and "action_masks" in inspect.signature(method).parameters
+        masked = self.mask_sources and masks is not None and "action_masks" in _parameters(method)
         return np.asarray(method(self._normalized(batch), **({"action_masks": masks} if masked else {})), float)
 
     def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
@@ -298,9 +314,7 @@ class ModelPolicy(Policy):
     def _memoryless(self, observations: Any, masks: Any) -> Array:
         actions, state = self._predict(observations, True, masks)
         if state is not None:
-            raise UnavailableError(
-                f"a {type(self.source).__name__} remembers earlier steps, so it has no one action for each state"
-            )
+            raise UnavailableError(f"{self.name} remembers earlier steps, so it has no one action for each state")
         return np.asarray(actions)
 
     def _one_by_one(self, batch: Any, masks: Any) -> Any:
@@ -335,7 +349,7 @@ class SB3Policy(ModelPolicy):
 
     def _forward(self, function: Callable[..., Any], batch: Any, **options: Any) -> Any:
         if self.recurrent:
-            raise UnavailableError(f"the answers of a {type(self.source).__name__} depend on the earlier steps")
+            raise UnavailableError(f"the answers of {self.name} depend on the earlier steps")
         self._network.set_training_mode(False)
         with self._torch.no_grad():
             return function(self._network.obs_to_tensor(self._normalized(batch))[0], **options)
@@ -368,6 +382,18 @@ class SB3Policy(ModelPolicy):
         if hasattr(self._network, "q_net"):
             return self._forward(self._network.q_net, batch).cpu().numpy()
         return super().action_values(batch)
+
+
+def _parameters(method: Any) -> frozenset[str]:
+    """The names of a method's parameters, with "**" if it takes any keyword."""
+    return _read_parameters(method.__func__) if inspect.ismethod(method) else _read_parameters.__wrapped__(method)
+
+
+@lru_cache(64)  # reading a signature takes longer than scoring a small table
+def _read_parameters(function: Any) -> frozenset[str]:
+    return frozenset(
+        "**" if p.kind is p.VAR_KEYWORD else p.name for p in inspect.signature(function).parameters.values()
+    )
 
 
 def _is_transposed_image(seen: Any, given: Any) -> bool:

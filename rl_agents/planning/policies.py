@@ -77,9 +77,10 @@ class PolicyReader:
         """People leave out the states where no agent ever acts, such as walls and goals. Those stay uniform."""
         table, needed = self.table(None, False), reachable(self.model)
         table[needed] = policy.probabilities(self.model.observations(np.flatnonzero(needed)))
-        for state in np.flatnonzero(~needed):
+        others = np.flatnonzero(~needed)
+        for state, observation in zip(others, policy.each(self.model.observations(others)), strict=True):
             with contextlib.suppress(LookupError, ValueError):
-                table[state] = policy.chances(policy.each(self.model.observations(np.array([state])))[0])
+                table[state] = policy.chances(observation)
         return table
 
 
