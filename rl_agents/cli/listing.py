@@ -75,6 +75,8 @@ def _settings(name: str) -> dict[str, dict[str, Any]]:
     settings: dict[str, dict[str, Any]] = {}
     for cls in family:  # a preset passes `**settings` on to its base, with defaults of its own
         parameters = inspect.signature(cls).parameters.values()
+        if cls is not thing and all(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in parameters):
+            continue  # what this base takes is for its subclasses to give
         for p in parameters:
             if p.name not in ("env", "policy") and p.name[0] != "_" and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL):
                 default = registered.get(p.name, p.default if cls is thing else p.empty)

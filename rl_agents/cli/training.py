@@ -20,7 +20,6 @@ from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.evaluation import Evaluator
 from rl_agents.experiments.preparation import settings_of
 from rl_agents.experiments.reports.tables import TextTable, figure, percent, span
-from rl_agents.policies import policy_in
 
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", help="The file to save. By default, a new one in this folder.")
@@ -104,12 +103,12 @@ def _score(
     evaluator = Evaluator(env, horizon)
     if horizon is not None and horizon > evaluator.horizon:
         raise ValueError(f"the env stops at {evaluator.horizon:,} steps: add --env-set max_episode_steps={horizon}")
-    exact = evaluator.exact and episodes is None and not policy_in(env, model).recurrent
+    exact = evaluator.exact and episodes is None
     episodes = episodes or evaluator.usual_episodes(env)
     if exact:
         value, capped = evaluator.score(model, env, steps, seed, episodes, deterministic)
-        estimate = statistics.Estimate(value, math.nan, math.nan)
-    else:
+        estimate, exact = statistics.Estimate(value, math.nan, math.nan), not evaluator.sampled
+    if not exact:
         returns, cut = evaluator.play(model, env, episodes, (seed,), deterministic)
         estimate, capped = statistics.mean(returns), float(cut.mean())
     figures = {"return": estimate.value, "low": estimate.low, "high": estimate.high, "cap_rate": capped}

@@ -11,8 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_agents.planning.graph import reachable
-from rl_agents.planning.masks import state_masks
-from rl_agents.planning.model import model_of
+from rl_agents.planning.masks import masked_model, state_masks
 from rl_agents.planning.solution import Solution
 from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities, checked_table
 from rl_agents.policies import checked_table as checked_policy  # noqa: F401
@@ -35,7 +34,7 @@ class PolicyReader:
 
     def __init__(self, problem: Any) -> None:
         self.problem = gym.make(problem) if isinstance(problem, str) else problem
-        self.model = model_of(self.problem)
+        self.model = masked_model(self.problem)
         self._action_space = spaces.Discrete(self.model.mdp.n_actions)
         self._masks: dict[tuple[str, ...], Array | None] = {}
 
@@ -70,7 +69,7 @@ class PolicyReader:
     def masks(self, sources: tuple[str, ...]) -> Array | None:
         """`state_masks`, read only once."""
         if sources not in self._masks:
-            self._masks[sources] = state_masks(self.problem, self.model, sources)
+            self._masks[sources] = state_masks(self.problem, self.model.mdp, sources)
         return self._masks[sources]
 
     def _function_table(self, policy: FunctionPolicy) -> Array:

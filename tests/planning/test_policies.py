@@ -11,7 +11,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from pytest import approx
 
 from rl_agents import QLearning
-from rl_agents.planning import exact_return, model_of, policy_evaluation, policy_table, reachable, solve
+from rl_agents.planning import NoModelError, exact_return, model_of, policy_evaluation, policy_table, reachable, solve
 from rl_agents.policies import UnavailableError, as_policy, current_mask
 
 CLIFF, LAKE, GAMBLER = "rl_envs/Cliff-v0", "FrozenLake-v1", "rl_envs/Gambler-v0"
@@ -146,6 +146,27 @@ def test_the_uniform_policy_keeps_to_masks():
     assert policy_table(None, lake)[needed] == approx((np.arange(4) != needed[:, None] % 4) / 3)
     parts = as_policy(None, spaces.Discrete(1), spaces.MultiDiscrete([3, 2]), seed=0)
     assert {tuple(parts.act(0, False, [1, 0, 1, 0, 1])[0]) for _ in range(50)} == {(0, 1), (2, 1)}
+
+
+def test_planners_keep_to_the_masks_of_a_users_env():
+    class NoRight(FrozenLakeEnv):
+        def action_masks(self):
+            return np.array([True, True, self.s != 0, True])
+
+    # With the way along the top closed, the goal is five steps away instead of three.
+    desc = ["SFFG", "FFFF"]
+    assert solve(FrozenLakeEnv(desc=desc, is_slippery=False), 0.5).start_value == approx(0.5**2)
+    lake = NoRight(desc=desc, is_slippery=False)
+    assert solve(lake, 0.5).start_value == approx(0.5**4) and solve(lake, 0.5).policy[0] == 1
+
+
+def test_masks_that_the_state_does_not_fix_are_refused():
+    class NoRepeat(FrozenLakeEnv):
+        def action_masks(self):
+            return np.arange(4) != self.lastaction
+
+    with pytest.raises(NoModelError, match="different action masks"):
+        solve(NoRepeat(), 0.9)
 
 
 def test_actions_and_observations_that_do_not_start_at_zero():
