@@ -8,12 +8,10 @@ from numpy.typing import ArrayLike
 
 from rl_envs.compiled import Array
 from rl_envs.mdp import MAX_OUTCOMES, FiniteMDP, check_size, seal
-from rl_envs.settings import numbers, whole
+from rl_envs.settings import flag, numbers, one_of, whole
 
 
-class Arrays(NamedTuple):
-    """An MDP as arrays, under the names that `FiniteMDP.from_arrays` and `MDP-v0` take."""
-
+class _Arrays(NamedTuple):
     T: Any
     R: Array
     start: Array
@@ -21,13 +19,24 @@ class Arrays(NamedTuple):
     legal: Array | None
 
 
+class Arrays(_Arrays):
+    """An MDP as arrays, under the names that `FiniteMDP.from_arrays` and `MDP-v0` take."""
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"order": "state-first"}
+
+
 def _is_sparse(value: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
 
 
-def _read(name: str, given: Any) -> Any:
-    """A dense array of floats, or a sparse one in COO form. Matrices listed by action become (s, a, s′)."""
-    if isinstance(given, list | tuple) and any(map(_is_sparse, given)):
+def _is_sparse_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(map(_is_sparse, value))
+
+
+def _read(name: str, given: Any, order: str | None) -> Any:
+    """A dense array of numbers, or a sparse one in COO form. With three axes, they come out as (s, a, s′)."""
+    if _is_sparse_list(given):
         from scipy.sparse import coo_array, hstack
 
         n = np.shape(given[0])[0]
@@ -37,13 +46,36 @@ def _read(name: str, given: Any) -> Any:
     if _is_sparse(given):
         from scipy.sparse import coo_array
 
-        return coo_array(given, dtype=np.float64)
-    if isinstance(given, np.ndarray) and given.dtype.kind in "biuf":
-        return np.asarray(given)
-    try:
-        return np.asarray(given, np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be an array of numbers, with rows of equal length") from None
+        array = coo_array(given, dtype=np.float64)
+    elif isinstance(given, np.ndarray) and given.dtype.kind in "biuf":
+        array = np.asarray(given)
+    else:
+        try:
+            array = np.asarray(given, np.float64)
+        except (TypeError, ValueError):
+            raise ValueError(f"{name} must be an array of numbers, with rows of equal length") from None
+    if order == "action-first" and name == "T" and array.ndim != 3:
+        raise ValueError(f"with order='action-first', T must have shape (actions, states, states), not {array.shape}")
+    return _swapped(array) if order == "action-first" and array.ndim == 3 else array
+
+
+def _swapped(array: Any) -> Any:
+    return array.transpose((1, 0, 2))
+
+
+def _depends_on_order(array: Any) -> bool:
+    """Whether `array` has three axes of one length, and swapping the first two changes it."""
+    if array.ndim != 3 or len(set(array.shape)) > 1:
+        return False
+    return bool((array != _swapped(array)).sum() if _is_sparse(array) else not np.array_equal(array, _swapped(array)))
+
+
+def _two_orders(name: str) -> ValueError:
+    return ValueError(
+        f"there are as many actions as states, so {name} can be read as {name}[s, a, s′] or, as pymdptoolbox has it, "
+        f"as {name}[a, s, s′]. Say which with order='state-first' or order='action-first', as in "
+        "gym.make('rl_envs/MDP-v0', T=T, R=R, order='state-first'). An R with two axes is R[s, a] either way"
+    )
 
 
 def _dimensions(T: Any) -> tuple[int, int]:
@@ -51,7 +83,11 @@ def _dimensions(T: Any) -> tuple[int, int]:
         return T.shape[0], T.shape[1]
     if T.ndim == 2 and all(T.shape) and T.shape[0] % T.shape[1] == 0:
         return T.shape[1], T.shape[0] // T.shape[1]
-    hint = "; for T[a, s, s′], swap the first two axes" if T.ndim == 3 and T.shape[1] == T.shape[2] else ""
+    hint = (
+        "; for T[a, s, s′], swap the first two axes or pass order='action-first'"
+        if T.ndim == 3 and T.shape[1] == T.shape[2]
+        else ""
+    )
     raise ValueError(f"T must have shape (states, actions, states) or (states * actions, states), not {T.shape}{hint}")
 
 
@@ -89,6 +125,8 @@ def _terminal_mask(terminal: ArrayLike | None, n_states: int) -> Array:
         raise ValueError(f"terminal must list states from 0 to {n_states - 1}, or be a boolean mask of them")
     mask = np.zeros(n_states, bool)
     mask[given.astype(np.int64)] = True
+    if n_states == 2 and mask.all():
+        raise ValueError(f"terminal={given.tolist()} can list both states or be a mask of one; give it as booleans")
     if mask.sum() < given.size:
         raise ValueError("terminal lists a state twice; if it is a mask, give it as booleans")
     return mask
@@ -118,17 +156,68 @@ def _legal_mask(legal: ArrayLike | None, terminal: Array, n_actions: int) -> Arr
     return mask
 
 
+def _terminal_rewards(R: Any, ends: Array, allowed: Array, pairs: Array, chances: Array, rewards: Array) -> Array:
+    """The mean reward of each legal action in each terminal state, and 0 elsewhere: shape (states, actions)."""
+    n_states, n_actions = allowed.shape
+    own = np.flatnonzero(ends[:, None] & allowed)
+    means = np.zeros(allowed.size)
+    means[own] = _rewards(R, n_states, n_actions, own, own // n_actions)  # for staying, where T's row is empty
+    if R.shape not in ((n_states,), (n_states, n_actions)) and (inside := np.isin(pairs, own)).any():
+        totals = np.bincount(pairs[inside], (chances * rewards)[inside], allowed.size)
+        means[pairs[inside]] = totals[pairs[inside]]
+    return np.where(np.isfinite(means), means, 0.0).reshape(n_states, n_actions)
+
+
+def _paid_on_entry(own_rewards: Array, ends: Array, pairs: Array, next_states: Array, rewards: Array) -> bool:
+    """Whether rewards by transition leave no doubt that the move into a terminal state pays for reaching it.
+
+    So they do if they depend on the next state, or if that move pays just what the state's own rows repeat.
+    """
+    live = ~ends[pairs // own_rewards.shape[1]]
+    pairs, next_states, rewards = pairs[live], next_states[live], rewards[live]
+    entering = own_rewards.any(axis=1)[next_states]
+    repeated = (own_rewards[next_states[entering]] == rewards[entering, None]).any(axis=1).all()
+    return bool(repeated or ((pairs[1:] == pairs[:-1]) & (rewards[1:] != rewards[:-1])).any())
+
+
 def from_arrays(
-    T: Any, R: Any, start: ArrayLike | None, terminal: ArrayLike | None, legal: ArrayLike | None
+    T: Any,
+    R: Any,
+    start: ArrayLike | None,
+    terminal: ArrayLike | None,
+    legal: ArrayLike | None,
+    order: str | None,
+    pay_terminal: bool | None,
 ) -> FiniteMDP:
     """See `FiniteMDP.from_arrays`."""
-    T, R = _read("T", T), _read("R", R)
+    one_of("order", order, (None, "state-first", "action-first"))
+    t_unsure, r_unsure = (order is None and not _is_sparse_list(given) for given in (T, R))
+    T, R = _read("T", T, order), _read("R", R, order)
     n_states, n_actions = _dimensions(T)
     check_size(n_states, n_states * n_actions)
     ends = _terminal_mask(terminal, n_states)
     allowed = _legal_mask(legal, ends, n_actions)
+    if t_unsure and _depends_on_order(T):
+        if np.allclose(T.sum(axis=2).T[allowed & ~ends[:, None]], 1, atol=1e-4):
+            raise _two_orders("T")
+        r_unsure = False  # empty rows rule out the other order
+    if r_unsure and _depends_on_order(R) and n_actions == n_states == R.shape[0]:
+        raise _two_orders("R")
     pairs, next_states, chances = _entries(T, n_states)
     rewards = _rewards(R, n_states, n_actions, pairs, next_states)
+
+    own_rewards = _terminal_rewards(R, ends, allowed, pairs, chances, rewards)
+    if pay_terminal is None and own_rewards.any():
+        by_transition = R.shape not in ((n_states,), (n_states, n_actions))
+        if not (by_transition and _paid_on_entry(own_rewards, ends, pairs, next_states, rewards)):
+            raise ValueError(
+                f"terminal state {own_rewards.any(axis=1).argmax()} has a reward of its own in R, which can be read in "
+                "two ways. With pay_terminal=True it is paid on one last step there, as in Russell and Norvig's third "
+                "edition. With pay_terminal=False the episode ends on entry, and it is never paid"
+            )
+    if pay_terminal is not None and flag("pay_terminal", pay_terminal) and not ends.any():
+        raise ValueError("pay_terminal would be ignored, since terminal names no state")
+    own_rewards *= bool(pay_terminal)
 
     # Each pair copies a run of entries: its own, its first legal action's, or a new one that stays in a terminal state.
     counts = np.bincount(pairs, minlength=n_states * n_actions)
@@ -136,7 +225,7 @@ def from_arrays(
     source += np.arange(n_states)[:, None] * n_actions
     firsts, counts = (np.cumsum(counts) - counts)[source], counts[source]
     stays = np.flatnonzero(ends)
-    firsts[stays], counts[stays] = len(pairs) + np.arange(len(stays))[:, None], 1
+    firsts[stays], counts[stays] = len(pairs) + np.arange(len(stays) * n_actions).reshape(-1, n_actions), 1
     if not counts[allowed].all():
         state, action = np.argwhere(allowed & (counts == 0))[0]
         raise ValueError(
@@ -146,10 +235,12 @@ def from_arrays(
     offsets = np.append(0, np.cumsum(counts))
     check_size(n_states, int(offsets[-1]))
     picked = np.repeat(firsts.ravel() - offsets[:-1], counts.ravel()) + np.arange(offsets[-1])
-    chances = np.append(chances, np.ones(len(stays)))[picked]
-    rewards = np.append(rewards, np.zeros(len(stays)))[picked]
-    next_states = np.append(next_states, stays).astype(np.int32)[picked]
-    columns: Any = seal(offsets, chances, next_states, rewards, ends[next_states])
+    chances = np.append(chances, np.ones(len(stays) * n_actions))[picked]
+    rewards = np.append(rewards, own_rewards.ravel()[source[stays]])[picked]
+    ends_on_entry = ends & ~own_rewards.any(axis=1)
+    terminated = np.append(ends_on_entry[next_states], np.ones(len(stays) * n_actions, bool))[picked]
+    next_states = np.append(next_states, stays.repeat(n_actions)).astype(np.int32)[picked]
+    columns: Any = seal(offsets, chances, next_states, rewards, terminated)
     return FiniteMDP(n_actions, _start(start, ends), *columns, legal=None if legal is None else allowed)  # type: ignore[misc]
 
 

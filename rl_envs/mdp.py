@@ -44,8 +44,8 @@ def _frozen(values: ArrayLike, dtype: type, name: str, shape: tuple[int, ...] | 
     shared = given.dtype == dtype and given.flags.c_contiguous and given.flags.owndata and not given.flags.writeable
     with np.errstate(invalid="ignore"):
         array = given if shared else np.array(given, dtype, order="C")
-    if array.dtype.kind == "i" and given.dtype != dtype and not np.array_equal(array, given):
-        raise ValueError(f"{name} must be whole numbers within range")
+    if array.dtype.kind in "ib" and given.dtype != dtype and not np.array_equal(array, given):
+        raise ValueError(f"{name} must be {'true or false' if dtype is np.bool_ else 'whole numbers within range'}")
     if array.shape != (shape or (array.size,)):
         raise ValueError(f"{name} must have shape {shape or '(n,)'}, not {array.shape}")
     array.flags.writeable = False
@@ -170,19 +170,26 @@ class FiniteMDP(FixedAttributes):
         start: ArrayLike | None = None,
         terminal: ArrayLike | None = None,
         legal: ArrayLike | None = None,
+        *,
+        order: str | None = None,
+        pay_terminal: bool | None = None,
     ) -> "FiniteMDP":
         """Read dense or SciPy sparse arrays.
 
         :param T: probabilities: `T[s, a, s′]`, `T[s * n_actions + a, s′]`, or a list of sparse matrices, one an action.
         :param R: rewards for acting in `s`: `R[s]`, `R[s, a]`, or by transition in any form of `T`.
         :param start: a state, or the probability of each. By default all but the terminal states are equally likely.
-        :param terminal: the states that end an episode on entry, as a list or a boolean mask. Their rows are not read.
+        :param terminal: the states that end an episode, as a list or a boolean mask. Their rows of `T` may be 0.
         :param legal: a boolean mask of shape (states, actions). An illegal action's row is not read: it acts as its
             state's first legal action.
+        :param order: `"state-first"` for `T[s, a, s′]`, or `"action-first"` for `T[a, s, s′]`; the same goes for an `R`
+            with three axes. It is needed where there are as many actions as states.
+        :param pay_terminal: whether a terminal state's own reward is paid, on one last step in that state. It is needed
+            where `R` gives one a reward.
         """
         from rl_envs.arrays import from_arrays
 
-        return from_arrays(T, R, start, terminal, legal)
+        return from_arrays(T, R, start, terminal, legal, order, pay_terminal)
 
     def to_arrays(self, sparse: bool = False) -> "Arrays":
         """`T[s, a, s′]`, the mean rewards `R[s, a]`, `start`, `terminal` and `legal`. Every state keeps its values.

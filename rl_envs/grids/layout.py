@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from collections.abc import Collection, Iterable, Mapping, Set
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rl_envs.compiled import Array
+from rl_envs.grids.tiles import PLAIN_TILES, Tile
 from rl_envs.mdp import check_size
 
 Layout: TypeAlias = str | os.PathLike[str] | Iterable[Iterable[str]]
@@ -19,7 +21,10 @@ PARTLY_SPACED = re.compile(r"\S\S[^\S\n]++\S|\S[^\S\n]++\S\S")
 
 
 def read_layout(layout: Layout, tiles: Collection[str]) -> tuple[str, ...]:
-    """The rows of `layout` in upper case, with no white space. Each character is one of `tiles`."""
+    """The rows of `layout` in upper case, with no white space. Each character is one of `tiles`.
+
+    Where `tiles` maps the characters to what they mean, a layout that can be read in two ways is refused.
+    """
     text = _text(layout).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     used = set(text)
     blanks = {character for character in used if character.isspace()}
@@ -44,7 +49,40 @@ def read_layout(layout: Layout, tiles: Collection[str]) -> tuple[str, ...]:
             f"the layout is ragged: line {_line(place)} has {len(place[0])} cells, and the first row has {len(rows[0])}"
             + ("; a space is not a cell, so write . for floor" if len(packed) < len(text) else "")
         )
+    if isinstance(tiles, Mapping):
+        cells = {name: tiles[name] for name in {character.upper() for character in used - blanks}}
+        _check_meaning_of_f(cells)
+        if " " in blanks and _spaces_may_be_floor(text, cells):
+            raise ValueError(
+                f"the layout can be read in two ways: with its spaces as floor, or without them, as {len(rows)} by "
+                f"{len(rows[0])} cells. For the first, write . for floor; for the second, take the spaces out"
+            )
     return rows
+
+
+def _check_meaning_of_f(cells: Mapping[str, Tile]) -> None:
+    """F is surely floor only in a map like FrozenLake's, which has a goal and no other sign for floor."""
+    has_goal = any(tile.terminal and tile.kind != "hole" for tile in cells.values())
+    if cells.get("F") is PLAIN_TILES["F"] and (cells.get(".") is PLAIN_TILES["."] or not has_goal):
+        raise ValueError(
+            "F in this layout can be floor, as in FrozenLake, or the finish, as in a racetrack. For floor, write . or "
+            "pass tiles={'F': Tile(kind='floor')}; for the finish, write G or pass tiles={'F': Tile(terminal=True)}"
+        )
+
+
+def _spaces_may_be_floor(text: str, cells: Mapping[str, Tile]) -> bool:
+    """Whether the spaces may be cells, and not only indentation and gaps between cells."""
+    lines = text.strip("\n").split("\n")
+    if len(set(map(len, lines))) == 1:  # a rectangle, spaces and all
+        filled = [number for number, line in enumerate(lines) if line.strip()]
+        all_alike = str.maketrans({character: "x" for character in set(text) if not character.isspace()})
+        if len({line.translate(all_alike) for line in lines[filled[0] : filled[-1] + 1]}) > 1:
+            return True  # the cells do not line up
+    plain = (tile.standable and tile.reward is None and not (tile.start or tile.on_leaving) for tile in cells.values())
+    mostly_starts = text.upper().count("S") > max(1, len("".join(text.split())) / 2)
+    if any(plain) or mostly_starts:  # the floor is written in another way
+        return False
+    return " " in textwrap.dedent(text) or re.search(r"\S\n+ +\n", text.rstrip()) is not None
 
 
 def _line(place: re.Match[str]) -> int:

@@ -4,7 +4,7 @@ from typing import Any
 
 from rl_envs.grids.tiles import REWARD_SETTINGS, Tile
 from rl_envs.grids.world import GridWorld
-from rl_envs.settings import number, one_of, whole
+from rl_envs.settings import one_of, whole
 
 
 class Preset(GridWorld):
@@ -58,14 +58,20 @@ class Grid5x5(Preset):
 class Grid4x3(Preset):
     """Russell & Norvig's slippery 4×3 world, with exits worth 1 and -1.
 
-    :param edition: 3 charges the step reward on the last move too; 4 pays only the exit's reward there.
+    :param edition: in the 3rd, the agent steps onto an exit as onto any cell, and then any action there pays its reward
+        and ends the episode, so an exit's value is its reward. In the 4th, the move onto an exit pays that and ends it.
     :param step_reward: the reward of each move.
     """
 
     def __init__(self, edition: int = 3, step_reward: float = -0.04, **settings: Any) -> None:
-        last = number("step_reward", step_reward) if one_of("edition", edition, (3, 4)) == 3 else 0.0
         preset: dict[str, Any] = {"layout": ["...G", ".#.H", "S..."], "slip": 0.2, "step_reward": step_reward}
-        preset |= {"goal_reward": last + 1, "hole_reward": last - 1}
+        own = {str(name).upper() for name in settings.get("tiles") or ()}
+        exits = {}
+        for name, kind, reward in ("G", "goal", 1.0), ("H", "hole", -1.0):
+            if name not in own:
+                reward = settings.pop(REWARD_SETTINGS[name], reward)
+                exits[name] = Tile(reward, terminal=True, on_leaving=one_of("edition", edition, (3, 4)) == 3, kind=kind)
+        settings["tiles"] = {**exits, **(settings.get("tiles") or {})}
         super().__init__(preset, settings)
 
 

@@ -72,7 +72,7 @@ def tile_set(
         if is_set and name in added:
             raise ValueError(f"{setting} would be ignored, since tiles replaces {name}; give that tile the reward")
     return {
-        **_PLAIN,
+        **PLAIN_TILES,
         "G": Tile(goal_reward, terminal=True, kind="goal"),
         "H": Tile(hole_reward, terminal=True, kind="hole"),
         "C": Tile(cliff_reward, teleport="S", kind="cliff"),
@@ -80,4 +80,9 @@ def tile_set(
     }
 
 
-_PLAIN = {".": Tile(kind="floor"), "F": Tile(kind="floor"), "S": Tile(start=True, kind="start"), "#": Tile(kind="wall")}
+PLAIN_TILES = {
+    ".": Tile(kind="floor"),
+    "F": Tile(kind="floor"),
+    "S": Tile(start=True, kind="start"),
+    "#": Tile(kind="wall"),
+}

@@ -23,6 +23,8 @@ class MDP(FiniteEnv):
     :param terminal: the states that end an episode on entry, as a list or a boolean mask.
     :param legal: a boolean mask of shape (states, actions). An illegal action acts as its state's first legal one.
     :param render_mode: `"rgb_array"`, `"human"`, `"ansi"` or None.
+    :param order: `"state-first"` or `"action-first"`, for `T[a, s, s′]`. Needed with as many actions as states.
+    :param pay_terminal: whether a terminal state's own reward is paid, on one last step there. Needed if it has one.
     """
 
     def __init__(
@@ -33,12 +35,16 @@ class MDP(FiniteEnv):
         terminal: ArrayLike | None = None,
         legal: ArrayLike | None = None,
         render_mode: str | None = None,
+        *,
+        order: str | None = None,
+        pay_terminal: bool | None = None,
     ) -> None:
         if T is None and R is None:
             T, R = FOREST_T, FOREST_R
         elif T is None or R is None:
             raise ValueError("an MDP needs both T and R")
-        super().__init__(FiniteMDP.from_arrays(T, R, start, terminal, legal), render_mode)
+        table = FiniteMDP.from_arrays(T, R, start, terminal, legal, order=order, pay_terminal=pay_terminal)
+        super().__init__(table, render_mode)
 
 
 @shared_if_small

@@ -13,8 +13,8 @@ COLOURS = {"wall": WALL, "goal": GREEN, "hole": INK, "cliff": RED, "start": BLUE
 
 
 def tile_colour(tile: Tile) -> Colour | None:
-    """The colour of a tile that the agent cannot stand on."""
-    return None if tile.standable else COLOURS.get(tile.kind, PINK)
+    """The colour of a tile that the agent cannot walk across: a wall, an exit, or a teleport on entry."""
+    return None if tile.standable and not tile.terminal else COLOURS.get(tile.kind, PINK)
 
 
 @lru_cache(256)
