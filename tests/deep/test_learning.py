@@ -9,14 +9,26 @@ import rl_agents as rl
 SEEDS = range(10)
 
 
+def greedy_episode(model, env, observation):
+    total, done = 0.0, False
+    while not done:
+        observation, reward, terminated, truncated, _ = env.step(model.predict(observation, deterministic=True)[0])
+        total, done = total + reward, terminated or truncated
+    return total
+
+
 def greedy_return(model, episodes=5):
-    env, total = gym.make(model.env_id), 0.0
-    for episode in range(episodes):
-        observation, done = env.reset(seed=10_000 + episode)[0], False
-        while not done:
-            observation, reward, terminated, truncated, _ = env.step(model.predict(observation, deterministic=True)[0])
-            total, done = total + reward, terminated or truncated
-    return total / episodes
+    env = gym.make(model.env_id)
+    return np.mean([greedy_episode(model, env, env.reset(seed=10_000 + episode)[0]) for episode in range(episodes)])
+
+
+def mountain_return(model):
+    """The mean over an even grid of the car's starts, so that no draw of easy or hard starts decides it."""
+    env, returns = gym.make("MountainCar-v0"), []
+    for position in np.linspace(-0.599, -0.401, 100):
+        observation, _ = env.reset(options={"low": position, "high": position})
+        returns.append(greedy_episode(model, env, observation))
+    return np.mean(returns)
 
 
 @pytest.mark.parametrize("cls", [rl.REINFORCE, rl.ActorCritic])
@@ -28,7 +40,7 @@ def test_policy_gradients_balance_the_pole(cls):
 def test_sarsa_lambda_climbs_the_mountain():
     """Gymnasium counts a mean return of -110 over 100 episodes as solved."""
     models = (rl.SarsaLambda("LinearPolicy", "MountainCar-v0", seed=seed).learn(500_000) for seed in SEEDS)
-    assert sum(greedy_return(model, 100) >= -110 for model in models) >= 8
+    assert sum(mountain_return(model) >= -110 for model in models) >= 8
 
 
 def test_ppo_swings_the_pendulum_up():
