@@ -1,4 +1,4 @@
-"""Sutton & Barto's figures 2.2 to 2.5, against a separate simulation of 2,000 runs."""
+"""Sutton & Barto's figures 2.2 to 2.5, against simulations/bandits.py."""
 
 from functools import partial
 
@@ -19,30 +19,31 @@ def gradient(rate, baseline):
 UCB = partial(rl.UCB, "TabularPolicy", c=2, learning_rate="1/n")
 
 
-@pytest.mark.parametrize(
-    "agent, mean, reward, late_reward, late_optimal",
-    [
-        (greedy(0), 0, "1.013±.013", "1.026±.014", "36.0±1.1"),
-        (greedy(0.01), 0, "1.205±.013", "1.319±.014", "60.2±1.1"),
-        (greedy(0.1), 0, "1.305±.013", "1.369±.013", "80.0±0.7"),
-        (greedy(0, 0.1, 5.0), 0, "1.296±.013", "1.501±.014", "86.9±0.7"),
-        (greedy(0.1, 0.1), 0, "1.228±.011", "1.336±.013", "74.9±0.7"),
-        (UCB, 0, "1.381±.014", "1.480±.014", "84.7±0.5"),
-        (gradient(0.1, True), 4, "5.358±.013", "5.509±.014", "85.3±0.7"),
-        (gradient(0.4, True), 4, "5.410±.014", "5.473±.014", "73.4±1.0"),
-        (gradient(0.1, False), 4, "5.080±.015", "5.207±.016", "49.7±1.1"),
-        (gradient(0.4, False), 4, "4.746±.017", "4.804±.018", "28.9±1.0"),
-    ],
-)
-def test_ten_armed_testbed(agrees, agent, mean, reward, late_reward, late_optimal):
-    pulls = rl.testbed(agent, 2000, 1000, mean=mean)
-    agrees(pulls.rewards.mean(), reward)
-    agrees(pulls.rewards[900:].mean(), late_reward)
-    agrees(100 * pulls.optimal[900:].mean(), late_optimal)
+AGENTS = {
+    "greedy": greedy(0),
+    "epsilon 0.01": greedy(0.01),
+    "epsilon 0.1": greedy(0.1),
+    "optimistic": greedy(0, 0.1, 5.0),
+    "realistic": greedy(0.1, 0.1),
+    "UCB": UCB,
+    "gradient 0.1 with baseline": gradient(0.1, True),
+    "gradient 0.4 with baseline": gradient(0.4, True),
+    "gradient 0.1": gradient(0.1, False),
+    "gradient 0.4": gradient(0.4, False),
+}
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_ten_armed_testbed(agrees, name):
+    pulls = rl.testbed(AGENTS[name], 2000, 1000, mean=4 if "gradient" in name else 0)
+    agrees(pulls.rewards.mean(), f"testbed, {name}: reward")
+    agrees(pulls.rewards[900:].mean(), f"testbed, {name}: late reward")
+    agrees(pulls.optimal[900:].mean(), f"testbed, {name}: late share of best pulls")
 
 
 def test_ucb_spikes_once_it_has_tried_every_arm(agrees):
     pulls = rl.testbed(UCB, 2000, 11)
-    agrees(pulls.rewards[10], "1.09±.03")
+    agrees(pulls.rewards[10], "testbed, UCB: reward at step 11")
     assert pulls.optimal[:10].sum() == pytest.approx(1)
-    agrees(pulls.means.max(axis=1).mean(), "1.538753±.0131", fewer=0)  # the largest of ten normal draws
+    # The largest of ten normal draws has this mean, and a standard error of 0.0131 over 2,000 runs.
+    assert pulls.means.max(axis=1).mean() == pytest.approx(1.538753, abs=4 * 0.0131)

@@ -1,4 +1,4 @@
-"""The control examples of Sutton & Barto, against a separate simulation. Episodes count from 1 there."""
+"""The control examples of Sutton & Barto, against simulations/control.py. Episodes count from 1 there."""
 
 from functools import partial
 
@@ -29,108 +29,64 @@ def greedy_path(agent):
     return np.inf
 
 
-@pytest.mark.parametrize(
-    "king_moves, done, length, shortest, optimal, lost",
-    [(False, "160.4±0.5", "20.37±.08", 15, 0.32, 0.21), (True, "247.1±0.7", "11.11±.05", 7, 0.58, 0.10)],
-)
-def test_windy_gridworld(agrees, share_agrees, king_moves, done, length, shortest, optimal, lost):
-    env = unlimited("WindyGrid", king_moves=king_moves)
+@pytest.mark.parametrize("moves, shortest", [(4, 15), (8, 7)])
+def test_windy_gridworld(agrees, share_agrees, moves, shortest):
+    env = unlimited("WindyGrid", king_moves=moves == 8)
     runs = rl.replicate(table(rl.Sarsa, 0.5), env, 500, 500, evaluate=greedy_path)
-    agrees((runs.lengths.cumsum(axis=1) <= 8000).sum(axis=1).mean(), done)
-    agrees(runs.lengths[:, 400:].mean(), length)
-    share_agrees(runs.evaluations == shortest, optimal, 500)
-    share_agrees(runs.evaluations == np.inf, lost, 500)
+    agrees((runs.lengths.cumsum(axis=1) <= 8000).sum(axis=1).mean(), f"windy, {moves} moves: episodes by step 8000")
+    agrees(runs.lengths[:, 400:].mean(), f"windy, {moves} moves: late length")
+    for steps in shortest, np.inf:
+        share_agrees(runs.evaluations == steps, f"windy, {moves} moves: greedy path of {steps}")
 
 
-@pytest.mark.parametrize(
-    "agent, expected, paths",
-    [
-        (rl.Sarsa, "-26.96±.22", {17: 0.78, np.inf: 0.16}),
-        (rl.QLearning, "-50.27±.23", {13: 1.0}),
-        (rl.ExpectedSarsa, "-20.84±.06", {15: 1.0}),
-    ],
-)
-def test_cliff_walking(agrees, share_agrees, agent, expected, paths):
+@pytest.mark.parametrize("agent, paths", [(rl.Sarsa, [17, np.inf]), (rl.QLearning, [13]), (rl.ExpectedSarsa, [15])])
+def test_cliff_walking(agrees, share_agrees, agent, paths):
     runs = rl.replicate(table(agent, 0.5), unlimited("Cliff"), 1000, 500, evaluate=greedy_path)
-    agrees(runs.returns[:, 400:].mean(), expected)
-    for steps, share in paths.items():
-        share_agrees(runs.evaluations == steps, share, 1000)
+    agrees(runs.returns[:, 400:].mean(), f"cliff, {agent.__name__}: late return")
+    for steps in paths:
+        share_agrees(runs.evaluations == steps, f"cliff, {agent.__name__}: greedy path of {steps}")
 
 
 @pytest.mark.parametrize(
-    "n_runs, episodes, rate, expected",
-    [
-        (500, 100, 0.1, "-139.65±.27 -149.96±.37 -134.74±.29"),
-        (500, 100, 0.5, "-70.72±.26 -80.60±.31 -56.36±.15"),
-        (500, 100, 1.0, "-71.78±.37 -75.06±.33 -44.15±.12"),
-        (3, 100_000, 0.1, "-21.95±.06 -50.83±.21 -20.83±.04"),
-        (3, 100_000, 0.5, "-26.86±.18 -50.76±.14 -20.81±.03"),
-    ],
+    "n_runs, episodes, rate", [(500, 100, 0.1), (500, 100, 0.5), (500, 100, 1.0), (3, 100_000, 0.1), (3, 100_000, 0.5)]
 )
-@pytest.mark.parametrize("column, agent", list(enumerate([rl.Sarsa, rl.QLearning, rl.ExpectedSarsa])))
-def test_interim_and_asymptotic_cliff(agrees, column, agent, n_runs, episodes, rate, expected):
+@pytest.mark.parametrize("agent", [rl.Sarsa, rl.QLearning, rl.ExpectedSarsa])
+def test_interim_and_asymptotic_cliff(agrees, agent, n_runs, episodes, rate):
     runs = rl.replicate(table(agent, rate), unlimited("Cliff"), n_runs, episodes)
-    agrees(runs.returns.mean(), expected.split()[column])
+    agrees(runs.returns.mean(), f"cliff, {agent.__name__} at {rate}: return over {episodes} episodes", n_runs)
 
 
-@pytest.mark.parametrize(
-    "agent, expected",
-    [
-        (rl.QLearning, "50.5±.5 93.8±.2 45.6±.5 11.8±.3 12.32±.20"),
-        (rl.DoubleQLearning, "50.2±.5 23.1±.4 9.3±.3 6.8±.3 7.10±.11"),
-    ],
-)
-def test_maximization_bias(agrees, agent, expected):
-    runs = rl.replicate(table(agent, 0.1), "rl_envs/MaximizationBias-v0", 10_000, 300)
-    left = 100 * (runs.lengths == 2).mean(axis=0)
-    for measured, reference in zip([*left[[0, 24, 99, 299]], left[250:].mean()], expected.split(), strict=True):
-        agrees(measured, reference)
+@pytest.mark.parametrize("agent", [rl.QLearning, rl.DoubleQLearning])
+def test_maximization_bias(agrees, agent):
+    left = rl.replicate(table(agent, 0.1), "rl_envs/MaximizationBias-v0", 10_000, 300).lengths == 2
+    for first, last in (1, 1), (25, 25), (100, 100), (300, 300), (251, 300):
+        agrees(left[:, first - 1 : last].mean(), f"bias, {agent.__name__}: left in episodes {first} to {last}")
 
 
-@pytest.mark.parametrize(
-    "planning_steps, expected, shortest",
-    [
-        (0, "730±36 557±28 249±11 137±7 25.6±1.1 17.67±.09", 0.44),
-        (5, "146.6±3.8 64.2±2.5 22.4±.5 17.2±.1 16.6±.1 16.81±.08", 0.63),
-        (50, "39.2±.6 17.6±.2 17.4±.2 17.2±.2 17.0±.2 16.92±.09", 0.63),
-    ],
-)
-def test_dyna_maze(agrees, share_agrees, planning_steps, expected, shortest):
-    agent = table(rl.DynaQ, 0.1, 0.95, planning_steps=planning_steps, kappa=0.0)
+@pytest.mark.parametrize("n", [0, 5, 50])
+def test_dyna_maze(agrees, share_agrees, n):
+    agent = table(rl.DynaQ, 0.1, 0.95, planning_steps=n, kappa=0.0)
     runs = rl.replicate(agent, unlimited("DynaMaze"), 300, 50, evaluate=greedy_path)
     steps = runs.lengths.mean(axis=0)
-    for measured, reference in zip([*steps[[1, 2, 4, 9, 24]], steps[40:].mean()], expected.split(), strict=True):
-        agrees(measured, reference)
+    for first, last in (2, 2), (3, 3), (5, 5), (10, 10), (25, 25), (41, 50):
+        agrees(steps[first - 1 : last].mean(), f"maze, {n} planning steps: episodes {first} to {last}")
     assert steps[0] == pytest.approx(868.7254, abs=4 * runs.lengths[:, 0].std() / np.sqrt(300))  # a uniform walk
-    share_agrees(runs.evaluations == 14, shortest, 300)
+    share_agrees(runs.evaluations == 14, f"maze, {n} planning steps: greedy path of 14")
 
 
-@pytest.mark.parametrize(
-    "rate, expected",
-    [
-        (0.1, "3590±152 567.4±1.3 207.2±.9 137.1±.6"),
-        (0.2, "2623±126 406.8±.9 166.8±.8 125.9±.9"),
-        (0.5, "1712±82 284.3±.7 141.5±.8 117.3±.5"),
-    ],
-)
-def test_mountain_car(agrees, rate, expected):
+@pytest.mark.parametrize("rate", [0.1, 0.2, 0.5])
+def test_mountain_car(agrees, rate):
     tiles = {"features": rl.TileCoding(8, 8, low=[-1.2, -0.07], high=[0.5, 0.07])}
     agent = partial(rl.Sarsa, "LinearPolicy", learning_rate=rate / 8, epsilon=0.0, gamma=1.0, policy_kwargs=tiles)
     steps = rl.replicate(agent, gym.make("MountainCar-v0", max_episode_steps=-1), 50, 500).lengths.mean(axis=0)
-    for (first, last), reference in zip([(1, 1), (1, 50), (91, 110), (401, 500)], expected.split(), strict=True):
-        agrees(steps[first - 1 : last].mean(), reference)
+    for first, last in (1, 1), (1, 50), (91, 110), (401, 500):
+        agrees(steps[first - 1 : last].mean(), f"car at {rate}: episodes {first} to {last}")
 
 
-@pytest.mark.parametrize(
-    "rate, baseline, n_collapsed, expected",
-    [
-        (2**-12, False, 18, "-21.10±.26 -12.33±.11 -11.74±.04 .566±.002"),
-        (2**-13, False, 2, "-30.91±.38 -14.58±.13 -12.33±.05 .481±.002"),
-        (2**-14, False, 1, "-43.99±.45 -19.45±.16 -14.90±.06 .348±.001"),
-        (2**-9, True, 0, "-12.20±.11 -12.25±.12 -12.04±.05 .584±.004"),
-    ],
-)
-def test_short_corridor(agrees, share_agrees, rate, baseline, n_collapsed, expected):
+@pytest.mark.parametrize("power, baseline", [(-12, False), (-13, False), (-14, False), (-9, True)])
+def test_short_corridor(agrees, share_agrees, power, baseline):
+    rate, name = 2**power, f"corridor at 2**{power}"
+
     def agent(env, seed):
         settings = {"learning_rate": rate, "baseline": baseline, "critic_learning_rate": 2**-6, "step_by_step": True}
         model = rl.REINFORCE(
@@ -142,8 +98,7 @@ def test_short_corridor(agrees, share_agrees, rate, baseline, n_collapsed, expec
     env = gym.make("rl_envs/ShortCorridor-v0", max_episode_steps=10_000)
     runs = rl.replicate(agent, env, 500, 1000, 100_000, evaluate=lambda model: model.action_probs(0)[1])
     collapsed = (runs.lengths == 10_000).any(axis=1)
-    share_agrees(collapsed, n_collapsed / 500, 500)
-    returns, right = runs.returns[~collapsed].mean(axis=0), runs.evaluations[~collapsed].mean()
-    means = returns[90:110].mean(), returns[490:510].mean(), returns[900:].mean(), right
-    for measured, reference in zip(means, expected.split(), strict=True):
-        agrees(measured, reference)
+    share_agrees(collapsed, f"{name}: collapsed")
+    agrees(runs.evaluations[~collapsed].mean(), f"{name}: last chance of right")
+    for first, last in (91, 110), (491, 510), (901, 1000):
+        agrees(runs.returns[~collapsed, first - 1 : last].mean(), f"{name}: episodes {first} to {last}")
