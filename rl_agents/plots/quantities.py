@@ -16,6 +16,7 @@ from rl_agents.saving.origin import remade_env
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
 from rl_envs.copying import copy_env
+from rl_envs.grids import GridWorld
 from rl_envs.wrappers import wrappers_of
 
 
@@ -78,7 +79,11 @@ class Quantities:
 
     @cached_property
     def _unreachable(self) -> Array:
-        return np.flatnonzero(~planning.reachable(self._reader.model))
+        """The states to leave blank. They include a grid's exits, whose tiles show their rewards."""
+        blank = ~planning.reachable(self._reader.model)
+        if isinstance(grid := self.bare, GridWorld):
+            blank |= np.isin(grid.cells, [name for name, tile in grid.tiles.items() if tile.terminal]).ravel()
+        return np.flatnonzero(blank)
 
     def _policy_of(self, agent: Any) -> Policy:
         """The adapter is kept, since a viewer asks about one agent at every frame."""
