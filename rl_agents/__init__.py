@@ -3,23 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rl_agents.agents.bandits import UCB, EpsilonGreedy, GradientBandit, LinUCB, ThompsonSampling
+from rl_agents.agents import bandits, deep, policy, prediction, value
+from rl_agents.agents.bandits import *  # noqa: F403
 from rl_agents.agents.base import Agent
-from rl_agents.agents.deep import A2C, DQN, PPO
-from rl_agents.agents.policy import REINFORCE, ActorCritic, PolicyGradientAgent
-from rl_agents.agents.prediction import MCPrediction, PredictionAgent, TDLambda, TDPrediction
+from rl_agents.agents.deep import *  # noqa: F403
+from rl_agents.agents.policy import *  # noqa: F403
+from rl_agents.agents.prediction import *  # noqa: F403
 from rl_agents.agents.registry import AGENTS, load
-from rl_agents.agents.value import (
-    DoubleQLearning,
-    DynaQ,
-    ExpectedSarsa,
-    MonteCarlo,
-    QLambda,
-    QLearning,
-    Sarsa,
-    SarsaLambda,
-    ValueAgent,
-)
+from rl_agents.agents.value import *  # noqa: F403
 from rl_agents.approximators.features import FourierBasis, PolynomialBasis, RadialBasis, StateAggregation, TileCoding
 from rl_agents.callbacks import Every
 from rl_agents.experience import State, Transition
@@ -29,6 +20,7 @@ from rl_agents.rules.policy_gradient import PolicyRule
 from rl_agents.rules.prediction import PredictionRule
 from rl_agents.saving.archive import SavedFileError
 from rl_agents.schedules import EpisodeSchedule, LinearSchedule, VisitSchedule
+from rl_envs.compiled import Scratch
 
 if TYPE_CHECKING:
     from rl_agents.experiments import compare, sweep
@@ -38,47 +30,24 @@ if TYPE_CHECKING:
     from rl_agents.viewer import play, record, watch
 
 __all__ = [
-    "A2C",
     "AGENTS",
-    "ActorCritic",
     "Agent",
-    "DQN",
     "DivergenceError",
-    "DoubleQLearning",
-    "DynaQ",
     "EpisodeSchedule",
-    "EpsilonGreedy",
     "Every",
-    "ExpectedSarsa",
     "FourierBasis",
-    "GradientBandit",
-    "LinUCB",
     "LinearSchedule",
-    "MCPrediction",
-    "MonteCarlo",
-    "PPO",
-    "PolicyGradientAgent",
     "PolicyRule",
     "PolynomialBasis",
-    "PredictionAgent",
     "PredictionRule",
-    "QLambda",
-    "QLearning",
-    "REINFORCE",
     "RadialBasis",
-    "Sarsa",
-    "SarsaLambda",
     "SavedFileError",
+    "Scratch",
     "Solution",
     "State",
     "StateAggregation",
-    "TDLambda",
-    "TDPrediction",
-    "ThompsonSampling",
     "TileCoding",
     "Transition",
-    "UCB",
-    "ValueAgent",
     "ValueRule",
     "VisitSchedule",
     "compare",
@@ -97,6 +66,11 @@ __all__ = [
     "value_iteration",
     "watch",
 ]
+__all__ += bandits.__all__
+__all__ += deep.__all__
+__all__ += policy.__all__
+__all__ += prediction.__all__
+__all__ += value.__all__
 _ON_FIRST_USE = {
     "experiments": ("compare", "sweep"),
     "planning": ("Solution", "exact_return", "policy_evaluation", "policy_iteration", "solve", "value_iteration"),

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.component import Component, require_below
-from rl_envs.compiled import Array
+from rl_agents.checks import require_below
+from rl_envs.compiled import Array, Derived, Part, Scratch
 from rl_envs.compiled.primitives import checked_action
 
 
@@ -15,8 +15,10 @@ class State(NamedTuple):
 
     x: Any
     """What the approximator reads: an index, the indices of the active features, or a vector."""
-    options: Any
-    """None, or which actions are legal. For prediction, the behaviour policy's probabilities and then the target's."""
+    mask: Any = None
+    """Which actions are legal, or None if the agent uses no masks."""
+    policies: Any = None
+    """For prediction, each action's probability under the behaviour policy, and then under the target policy."""
 
 
 class Transition(NamedTuple):
@@ -31,7 +33,7 @@ class Transition(NamedTuple):
     env_index: int
 
 
-class Column(Component, trusted=True):
+class Column(Part, trusted=True):
     """Numbered places for one kind of value. This base class holds None in all of them."""
 
     def get(self, i: Any) -> Any:
@@ -45,9 +47,10 @@ class Column(Component, trusted=True):
 
 
 class Scalars(Column, trusted=True):
-    saved = ("data",)
+    """A column of numbers."""
+
     data: Array
-    n_choices: int = 0
+    n_choices: Derived[int] = 0
 
     def __init__(self, data: Array, limit: Any = 0) -> None:
         """Unless `limit` is 0, the values are indices below it. A row's numbers may each have their own."""
@@ -62,12 +65,14 @@ class Scalars(Column, trusted=True):
     def put_action(self, i: int, action: Any) -> None:
         self.data[i] = checked_action(action, self.n_choices)
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         if np.any(self.limit) and ((self.data < 0) | (self.data >= self.limit)).any():
             raise ValueError(f"stored indices must be at least 0 and below {self.limit}")
 
 
 class Rows(Scalars, trusted=True):
+    """A column of vectors."""
+
     def put(self, i: int, value: Any) -> None:
         row = self.data[i]
         for j in range(len(row)):
@@ -84,7 +89,7 @@ class Rows(Scalars, trusted=True):
 
 
 class Form(NamedTuple):
-    """One kind of value: None if there is no `dtype`, a number if there is no `length`, else a vector."""
+    """The type and size of a value: None if there is no `dtype`, a number if there is no `length`, else a vector."""
 
     dtype: Any = None
     length: int | None = None
@@ -99,36 +104,46 @@ class Form(NamedTuple):
 
 
 class Forms(NamedTuple):
-    """The kinds of value in one agent's experience."""
+    """The form of each part of a state, and of an action."""
 
     x: Form
-    options: Form
+    mask: Form
     action: Form
+    policies: Form = Form()
 
 
-class States(Component, trusted=True):
-    xs: Any  # columns
-    options: Any
+class States(Part, trusted=True):
+    """Numbered places for states, as a column for each of their parts."""
+
+    xs: Any
+    masks: Any
+    policies: Any
 
     def __init__(self, forms: Forms, capacity: int) -> None:
-        self.xs, self.options = forms.x.column(capacity), forms.options.column(capacity)
+        self.xs, self.masks, self.policies = (form.column(capacity) for form in (forms.x, forms.mask, forms.policies))
 
-    def get(self, i: int) -> State:
-        return State(self.xs.get(i), self.options.get(i))
+    @classmethod
+    def of(cls, xs: Column, masks: Column, policies: Column) -> "States":
+        states = cls.__new__(cls)
+        states.xs, states.masks, states.policies = xs, masks, policies
+        return states
+
+    def get(self, i: Any) -> State:
+        return State(self.xs.get(i), self.masks.get(i), self.policies.get(i))
 
     def put(self, i: int, state: State) -> None:
         self.xs.put(i, state.x)
-        self.options.put(i, state.options)
+        self.masks.put(i, state.mask)
+        self.policies.put(i, state.policies)
 
 
-class Episode(Component, trusted=True):
+class Episode(Part, trusted=True):
     """The latest steps of an episode, counted from the oldest that is still held."""
 
-    saved = ("first", "count", "rewards")
     states: States
     actions: Column
     rewards: Array
-    returns: Array
+    returns: Scratch[Array]
     first: int = 0
     count: int = 0
 
@@ -158,7 +173,7 @@ class Episode(Component, trusted=True):
     def reward(self, t: int) -> float:
         return self.rewards[self.place(t)]
 
-    def add_up(self, gamma: float, tail: float) -> None:
+    def compute_returns(self, gamma: float, tail: float) -> None:
         """Set `returns[t]` to the return from step t on, where `tail` stands for all that follows the last step."""
         for t in range(self.count - 1, -1, -1):
             tail = self.reward(t) + gamma * tail
@@ -173,14 +188,13 @@ class Episode(Component, trusted=True):
     def rows_in_use(self) -> int:
         return self.first + self.count
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(np.array([self.first, self.count]), len(self.rewards), "an episode's length")
 
 
-class Transitions(Component, trusted=True):
+class Transitions(Part, trusted=True):
     """Numbered places for whole steps: a replay buffer, a rollout or a learned model."""
 
-    saved = ("used", "rewards", "terminated", "truncated", "env_indices")
     states: States
     actions: Column
     rewards: Array
@@ -213,5 +227,5 @@ class Transitions(Component, trusted=True):
     def rows_in_use(self) -> int:
         return self.used
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(self.used, len(self.rewards) + 1, "a buffer's length")

@@ -274,7 +274,7 @@ class ModelPolicy(Policy):
         seen, taken = (getattr(self.source, name, None) for name in ("observation_space", "action_space"))
         given = self.observation_space
         if isinstance(seen, gym.Space) and seen != given and not _is_transposed_image(seen, given):
-            raise ValueError(f"the policy observes another env: its space is {seen}, but the env's is {given}")
+            raise ValueError(f"the policy observes {seen}, but the env gives {given}: it is for another env")
         if isinstance(taken, gym.Space) and taken != self.action_space:
             raise ValueError(f"the policy acts in {taken}, but the env takes {self.action_space}")
 

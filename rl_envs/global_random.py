@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 GlobalState = tuple[Any, Any]
+WORDS = 625  # of a Mersenne Twister, with its position last
 
 
 def _get_state() -> GlobalState:
@@ -45,3 +46,24 @@ class GlobalRandom:
         if not self._outer:
             self.state = _get_state()
             _set_state(outer)
+
+    def as_array(self) -> np.ndarray:
+        """Where the streams stand, as numbers to save. NaN stands for no spare normal draw."""
+        with self:
+            (_, words, spare), (_, key, position, has_spare, numpy_spare) = random.getstate(), np.random.get_state()
+        return np.array([*words, *key, position, spare, numpy_spare if has_spare else None], float)  # type: ignore[misc]
+
+    @classmethod
+    def from_array(cls, numbers: np.ndarray) -> Self:
+        """Undo `as_array`."""
+        if numbers.shape != (2 * WORDS + 2,) or not (0 <= numbers[:-2].min() <= numbers[:-2].max() < 2**32):
+            raise ValueError("the state of the global random streams is damaged")
+        (python, numpy), spares = numbers[:-2].astype(np.int64).reshape(2, WORDS), numbers[-2:].astype(float).tolist()
+        if max(python[-1], numpy[-1]) >= WORDS:
+            raise ValueError("the position in a global random stream is damaged")
+        streams, has_spare = cls(0), ~np.isnan(spares)
+        streams.state = (
+            (3, tuple(python.tolist()), spares[0] if has_spare[0] else None),
+            ("MT19937", numpy[:-1], numpy[-1], int(has_spare[1]), spares[1]),
+        )
+        return streams

@@ -1,16 +1,29 @@
 """Bandit agents. They maximise the next reward, so γ is 0."""
 
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from rl_agents import checks
 from rl_agents.agents.policy import PolicyAgent
-from rl_agents.agents.value import ActionValues, QLearning, refuse_optimizer
+from rl_agents.agents.settings import FIXED, NotNegative, Positive, among
+from rl_agents.agents.value import ActionValueAgent, QLearning
 from rl_agents.approximators.linear import DenseLinear
+from rl_agents.drivers.base import Driver
 from rl_agents.rules.bandits import GradientBanditRule, LinUCBRule, ThompsonRule, UCBRule
 from rl_agents.rules.base import Rule
 from rl_envs.compiled.random import Random
+from rl_envs.wrappers import only_watches, wrappers_of
+
+__all__ = ["EpsilonGreedy", "UCB", "GradientBandit", "ThompsonSampling", "LinUCB"]
+
+GAUSSIAN = "prior_mean", "prior_std", "noise_std"
+
+
+def no_discount(name: str, value: Any) -> float:
+    if value != 0:
+        raise ValueError(f"this agent maximises the next reward alone, so {name} must be 0; EpsilonGreedy takes any")
+    return 0.0
 
 
 class EpsilonGreedy(QLearning):
@@ -20,28 +33,26 @@ class EpsilonGreedy(QLearning):
 
     def automatic_settings(self) -> dict[str, Any]:
         # A sample average forgets the initial value at the first pull.
-        averages = self._view.is_table and not np.any(self._view.kwargs.get("initial_value", 0))
+        averages = self._representation.is_table and not np.any(self._policy_kwargs().get("initial_value", 0))
         return {"learning_rate": "1/n" if averages else self.by_policy(0.1, 0.01, 1e-3), "epsilon": 0.1}
 
 
-class ScoringAgent(ActionValues):
-    """Pulls the arm with the highest score, and has no use for γ. Its deterministic policy takes the best estimate."""
+class ScoringAgent(ActionValueAgent):
+    """Pulls the arm with the highest score. Its deterministic policy takes the best estimate."""
 
-    gamma = 0.0
-    needs_rebuild = ("learning_rate",)
+    gamma: Annotated[float, no_discount] = 0.0
+    needs_rebuild: ClassVar[tuple[str, ...]] = ("learning_rate",)
 
     def automatic_settings(self) -> dict[str, Any]:
-        return {"learning_rate": "1/n" if self._view.is_table else 0.0}
+        return {"learning_rate": "1/n" if self._representation.is_table else 0.0}
 
     def parts(self) -> dict[str, Any]:
-        if not self._view.is_table:
+        if not self._representation.is_table:
             raise ValueError(f"{type(self).__name__} counts pulls, so it needs TabularPolicy; LinUCB takes features")
         return {"q": self.new_approximator()}
 
-    def build_rule(self) -> Rule:
-        refuse_optimizer(self)
-        epsilon = self.new_schedule("epsilon", value=0.0)
-        return self.assemble(self.rule, epsilon=epsilon, scratch=np.zeros(self._actions.n), **self.parts())
+    def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
+        return self.rule, {"all_scores": np.zeros(self._builder.actions.n)} | self.parts()
 
 
 class UCB(ScoringAgent):
@@ -51,39 +62,50 @@ class UCB(ScoringAgent):
     """
 
     rule = UCBRule
-    c: float = 2.0
+    c: NotNegative = 2.0
 
     def parts(self) -> dict[str, Any]:
-        return super().parts() | {"times": np.zeros(self._view.features.size)}
+        return super().parts() | {"times": np.zeros(self._representation.features.size)}
 
 
 class ThompsonSampling(ScoringAgent):
     """Pulls the arm whose mean is highest in one draw from each arm's posterior.
 
     :param likelihood: "gaussian", or "bernoulli" for rewards of 0 or 1 under a uniform prior. "auto" takes the second
-        on `BernoulliBandit-v0`.
+        on `BernoulliBandit-v0`, unless one of the next three is given.
     :param prior_mean: the mean of the Gaussian prior on each arm's mean.
     :param prior_std: its standard deviation, which is wide by default so that no arm is ruled out unseen.
     :param noise_std: the standard deviation that Gaussian rewards are taken to have.
     """
 
     rule = ThompsonRule
-    likelihood: str = "auto"
+    needs_rebuild = ("learning_rate", *GAUSSIAN)
+    likelihood: Annotated[str, among("gaussian", "bernoulli", "auto"), FIXED] = "auto"
     prior_mean: float = 0.0
-    prior_std: float = 100.0
-    noise_std: float = 1.0
+    prior_std: Positive = 100.0
+    noise_std: Positive = 1.0
 
-    def parts(self) -> dict[str, Any]:
+    def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
         from rl_envs.bandits.arms import BernoulliBandit
 
+        if driver is None:
+            bernoulli = self.likelihood == "bernoulli"
+        else:
+            bernoulli = driver.can_fuse and not self._gaussian_settings()
+            for env in driver.singles:
+                bernoulli &= isinstance(env.unwrapped, BernoulliBandit) and all(map(only_watches, wrappers_of(env)))
+        return super().dependent_settings(driver) | {"likelihood": "bernoulli" if bernoulli else "gaussian"}
+
+    def _gaussian_settings(self) -> list[str]:
+        """The settings of the Gaussian prior that differ from their defaults."""
+        return [name for name in GAUSSIAN if getattr(self, name) != ThompsonSampling.defaults[name]]
+
+    def parts(self) -> dict[str, Any]:
         parts = super().parts()
         if self.learning_rate not in ("1/n", 0):  # 0 is how rl-zoo3 loads an agent to watch it
             raise ValueError('a posterior is made of sample averages, so learning_rate must be "1/n"')
-        if self.likelihood == "auto":
-            envs = self._driver.envs if self._driver is not None else []
-            vars(self)["likelihood"] = (
-                "bernoulli" if envs and isinstance(envs[0].unwrapped, BernoulliBandit) else "gaussian"
-            )
+        for name in self._gaussian_settings() if self.likelihood == "bernoulli" else ():
+            raise ValueError(f'{name} is for likelihood="gaussian": a Bernoulli arm has a uniform prior')
         return parts | {"bernoulli": self.likelihood == "bernoulli", "estimator": Random()}
 
 
@@ -95,14 +117,14 @@ class LinUCB(ScoringAgent):
     """
 
     rule = LinUCBRule
-    alpha: float = 1.0
-    regularization: float = 1.0
+    alpha: NotNegative = 1.0
+    regularization: Annotated[Positive, FIXED] = 1.0
 
     def policy_defaults(self) -> dict[str, Any]:
         return {"features": "raw"}
 
     def parts(self) -> dict[str, Any]:
-        q, size = self.new_approximator(), self._view.features.size
+        q, size = self.new_approximator(), self._representation.features.size
         if type(q) is not DenseLinear:
             raise ValueError("LinUCB needs LinearPolicy, with a dense vector of features of the context")
         if self.learning_rate:
@@ -122,10 +144,12 @@ class GradientBandit(PolicyAgent):
     """
 
     rule = GradientBanditRule
-    gamma = 0.0
+    gamma: Annotated[float, no_discount] = 0.0
     baseline: bool = True
 
-    def build_rule(self) -> Rule:
-        actor = self.new_approximator("pi", optimizer="Adam" if self._view.is_network else "SGD")
-        averaging = self.new_schedule("the baseline's rate", value=self.by_policy("1/n", 0.01, 1e-3))
-        return self.assemble(self.rule, **self.policy_parts(actor, self.new_approximator("vf", averaging)))
+    def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
+        actor = self.new_approximator("pi", optimizer="Adam" if self._representation.is_network else "SGD")
+        rate = self.by_policy(*self._representation.option("baseline_rates", ["1/n", 0.01, 1e-3]))
+        return self.rule, self.policy_parts(
+            actor, self._builder.approximator("vf", "the baseline's rate", rate, "direct")
+        )

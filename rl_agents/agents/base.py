@@ -1,21 +1,106 @@
-"""The base of every agent, and `learn`."""
+"""The base of every agent. It has the public methods, and hands their work to the objects that own the state."""
 
-from typing import Any, ClassVar, Self
+import contextlib
+import difflib
+import os
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
-from rl_agents.agents.sb3_names import SB3Names
-from rl_agents.loops.session import Session
+import numpy as np
+
+from rl_agents import checks
+from rl_agents.agents.building import Builder, check_number_field
+from rl_agents.agents.settings import (
+    FIXED,
+    OUTSIDE_THE_RULE,
+    Configurable,
+    Count,
+    Fraction,
+    among,
+    argument,
+    read_only,
+    whole,
+)
+from rl_agents.approximators.base import Approximator
+from rl_agents.approximators.representation import Representation, plain_kwargs, policy_name
+from rl_agents.callbacks import Every
+from rl_agents.drivers.base import Driver
+from rl_agents.experience import Episode
+from rl_agents.history import History
+from rl_agents.loops.episodes import GIVEN, Episodes, driver_of, require_same_spaces
+from rl_agents.loops.learner import Learner
+from rl_agents.loops.logged import LoggedStep, checked_log, checked_step, learn_steps
+from rl_agents.loops.session import Request, Session
+from rl_agents.rules.base import Rule
+from rl_agents.rules.traces import Traces
+from rl_agents.saving import archive, codec
+from rl_agents.saving.origin import env_settings
+from rl_agents.saving.parameters import Parameters
+from rl_agents.saving.replay import REPLAY, resized
+from rl_agents.saving.saved_agent import OPTIONAL, SavedAgent
+from rl_agents.saving.state import carry_over, require_finite_weights
+from rl_agents.sb3.attributes import ADVICE, PolicyName, SB3Attributes, refuse_sb3_overrides
+from rl_agents.sb3.copying import copyable, rejoined
+from rl_agents.sb3.logger import make_logger
+from rl_agents.sb3.reporting import Reporter
+from rl_agents.schedules import Rate, Schedule
+from rl_agents.schedules.functions import ScheduleFunction
+from rl_agents.spaces.actions import Actions
+from rl_agents.spaces.masks import Masks
+from rl_agents.spaces.observations import Observations
+from rl_agents.spaces.policy_pair import PolicyPair
+from rl_agents.spaces.states import StateReader
+from rl_envs.compiled import Array
+from rl_envs.compiled.part import Scalar
+from rl_envs.finite import NEVER
+
+REPORTS_PER_RUN = 20
+EPISODES_IN_A_CHECKPOINT = 65_536
+SHAPE_EPISODES = ("n_steps", "buffer_size", "trace", "lam")  # changing one of these at load begins a new episode
 
 
-class Agent(SB3Names):
-    """`Agent(policy, env, **settings)`. These settings are common to all agents.
+def _device(name: str, value: Any) -> str:
+    if str(value) not in ("auto", "cpu"):
+        raise ValueError(
+            f'device={str(value)!r} is not supported: these agents run on the CPU, so pass "auto" or "cpu"'
+        )
+    return "cpu"
+
+
+def _path(name: str, value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a path, not {value!r}")
+    return value
+
+
+def _names(given: Iterable[str] | None) -> set[str]:
+    return {given} if isinstance(given, str) else set(given or ())
+
+
+class Update(NamedTuple):
+    """The latest step in the first env. `error` is the δ of the latest change to a value estimate."""
+
+    action: Any
+    reward: float
+    error: float
+    terminated: bool
+    truncated: bool
+
+
+class Agent(Configurable, SB3Attributes):
+    """The base of every agent. A subclass names its `rule`, and supplies that rule's parts.
 
     :param policy: "TabularPolicy", "LinearPolicy" or "MlpPolicy".
     :param env: an id, a Gymnasium env or vector env, or an SB3 VecEnv.
     :param learning_rate: a number, a schedule, a function of the progress remaining, or "1/n". None suits the policy.
     :param gamma: the discount.
+    :param bootstrap_truncated: whether a time limit is followed by the estimate (True) or by nothing (False). None is
+        True, except for Monte Carlo methods at γ = 1 and REINFORCE without a baseline.
     :param policy_kwargs: `bins`, `features`, `net_arch`, `activation_fn`, `initial_value` and others, by policy.
     :param action_masks: where masks come from: "env" (its `action_masks()`), "info", False, or "auto" for "env" if any.
-    :param seed: seeds the agent, `predict` and the env's first reset, each with its own stream.
+    :param seed: seeds the agent, `predict` and the env, each with its own stream.
     :param verbose: 1 prints progress.
     :param tensorboard_log: a folder for TensorBoard's files.
     :param stats_window_size: how many episodes the logged means cover.
@@ -23,11 +108,57 @@ class Agent(SB3Names):
     :param fuse: whether to use the fused loop where it applies. The results are the same without.
     """
 
+    rule: ClassVar[type[Rule]]
     waits_for_episodes: ClassVar[bool] = False
+    """Whether it learns nothing until an episode ends."""
+    needs_rebuild: ClassVar[tuple[str, ...]] = ()
+    """Numbers from which other parts are made, so that changing one in place would not do."""
+    unused_in_learning: ClassVar[tuple[str, ...]] = ("update", "learn_from")
+    """Methods that a subclass might override in the belief that `learn` calls them."""
+
+    policy: Any = argument(lambda self: PolicyName(self._policy, self), kw_only=False)
+    env: Any = argument(lambda self: self._episodes.driver and self._episodes.driver.env, kw_only=False)
+    learning_rate: Rate | None = None
+    gamma: Fraction = 0.99
+    bootstrap_truncated: bool | None = None
+    policy_kwargs: Annotated[dict[str, Any], FIXED] | None = None
+    action_masks: Annotated[str | bool, among("auto", "env", "info", False), FIXED] = "auto"
+    seed: Annotated[int, whole()] | None = None
+    verbose: Annotated[int, whole(-1), OUTSIDE_THE_RULE] = 0
+    tensorboard_log: Annotated[Any, _path, OUTSIDE_THE_RULE] | None = None
+    stats_window_size: Annotated[Count, OUTSIDE_THE_RULE] = 100
+    device: Annotated[Any, _device, OUTSIDE_THE_RULE] = "cpu"
+    fuse: Annotated[bool, OUTSIDE_THE_RULE] = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        refuse_sb3_overrides(cls)
+
+    def __init__(self, policy: Any, env: Any, **settings: Any) -> None:
+        if env is None:
+            raise ValueError(f"{type(self).__name__} needs an env; only `load` works without one")
+        driver = driver_of(env)
+        self._set_up(policy, driver.spaces()[0], settings)
+        self._automatic = {name for name in self.dependent_settings(driver) if getattr(self, name) in (None, "auto")}
+        self._episodes.driver = driver
+        self._decide_dependent_settings()
+        self._build(driver.n_envs, self.policy_defaults(), blank=False)
+        self._note_env(driver)
+
+    def _set_up(self, policy: Any, spaces: tuple[Any, Any], settings: dict[str, Any]) -> None:
+        defaults = {name: getattr(self, name) for name in self.declared}
+        vars(self).update(self.check_settings(defaults | settings))
+        self._policy = policy_name(policy)
+        vars(self)["policy_kwargs"] = read_only(plain_kwargs(self._policy, self.policy_kwargs))
+        self._entropy = secrets.randbits(60) if self.seed is None else self.seed
+        self._episodes, self._reporter = Episodes(spaces, None, self.seed), Reporter()
+        self._origin: tuple[Any, Any] = None, None
+
+    # Learning
 
     def learn(
         self,
-        total_timesteps: int | None = None,
+        total_timesteps: float | None = None,
         callback: Any = None,
         log_interval: int | str | None = "auto",
         tb_log_name: str | None = None,
@@ -52,7 +183,7 @@ class Agent(SB3Names):
 
     def learning(
         self,
-        total_timesteps: int | None = None,
+        total_timesteps: float | None = None,
         callback: Any = None,
         log_interval: int | str | None = "auto",
         tb_log_name: str | None = None,
@@ -61,7 +192,553 @@ class Agent(SB3Names):
         total_episodes: int | None = None,
     ) -> Session:
         """`learn` in pieces: in `with model.learning(...) as session`, each `session.advance(steps)` does some."""
-        name = tb_log_name or type(self).__name__
-        return Session(
-            self, total_timesteps, total_episodes, callback, log_interval, name, reset_num_timesteps, progress_bar
+        cls, driver = type(self), self._episodes.driver
+        if driver is None:
+            raise ValueError("this agent has no env to learn on: pass env= to load, or call set_env")
+        refuse_sb3_overrides(cls)
+        for name in self.unused_in_learning:
+            if getattr(cls, name) is not getattr(Agent, name):
+                raise TypeError(f"{cls.__name__} overrides {name}, which learn never calls: override its rule instead")
+        if not (self._episodes.learning or driver.is_current()):
+            self.set_env(driver.env)
+        options = callback, log_interval, tb_log_name or cls.__name__, reset_num_timesteps, progress_bar
+        return Session(self, self._episodes, Request(total_timesteps, *options, total_episodes), self._start_reports)
+
+    def update(
+        self,
+        observation: Any,
+        action: Any,
+        reward: float,
+        next_observation: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        next_action: Any = None,
+        action_masks: Any = None,
+        next_action_masks: Any = None,
+    ) -> Update:
+        """Learn from one given step, by the same rule as `learn`. Successive calls form an episode until one ends it.
+
+        `next_action` is for rules such as Sarsa's, which otherwise choose it themselves. The masks are for an agent
+        that uses masks, where it does not know them.
+        """
+        rest = terminated, truncated, next_action, action_masks, next_action_masks
+        step = checked_step(LoggedStep(observation, action, reward, next_observation, *rest), self.learner.states)
+        learn_steps([step], self.learner, self._episodes, new_episode=False)
+        return self.last_update
+
+    def learn_from(self, episodes: Iterable[Sequence[Sequence[Any]]]) -> Self:
+        """Learn from given episodes, each a list of (observation, action, reward, next observation, terminated).
+
+        An episode whose last step does not terminate counts as truncated. If any step is refused, none is learned.
+        """
+        learn_steps(checked_log(episodes, self.learner), self.learner, self._episodes, new_episode=True)
+        self.learner.end_errors(self.history)
+        return self
+
+    # What has been learned
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """The action for an observation, or for each of a batch. It never affects what is learned.
+
+        :param observation: one observation, or a batch in the form that vector envs give.
+        :param state: returned as it is, for SB3's recurrent interface.
+        :param episode_start: unused, for the same interface.
+        :param deterministic: whether to take the best action, the first among equals, instead of sampling the policy.
+        :param action_masks: the legal actions. An agent that learned with masks needs them, unless it knows them.
+        """
+        return self.learner.predictor.predict(observation, deterministic, action_masks), state
+
+    def value(self, observation: Any, action_masks: Any = None) -> Any:
+        """The estimated value of an observation, or of each of a batch: the best legal Q, or the learned V."""
+        return self.learner.predictor.ask("value", observation, action_masks)
+
+    def action_probs(self, observation: Any, action_masks: Any = None) -> Array:
+        """The chance that `predict(deterministic=False)` picks each action, for an observation or a batch."""
+        if not self.learner.states.actions.n:
+            raise ValueError(f"action_probs needs a Discrete action space, not {self.action_space}")
+        return self.learner.predictor.ask("probabilities", observation, action_masks)
+
+    def _table(self, name: str, function: Approximator, entries: Any = None) -> Array:
+        """The function's own weights, or a read-only view of other `entries`, as [states] or [states, actions]."""
+        if not self._representation.is_table:
+            raise AttributeError(f"{name} exists only where the policy is a table")
+        flat = (function.weights if entries is None else entries)[: self.learner.features.size * function.n_outputs]
+        flat.flags.writeable = entries is None
+        return flat.reshape(-1, function.n_outputs) if "q" in self.learner.functions else flat
+
+    @property
+    def v_table(self) -> Array:
+        """The value of each row of a table."""
+        return self._table("v_table", self.learner.estimate)
+
+    @property
+    def visit_counts(self) -> Array:
+        """How often each entry of the table of values has been updated."""
+        return self._table("visit_counts", self.learner.estimate, getattr(self.learner.estimate, "visits", None))
+
+    @property
+    def traces(self) -> Array:
+        """The eligibility of each entry of the table of values, in the first env."""
+        return self._table("traces", self.learner.estimate, self.live_rule.traces.z.dense())
+
+    @property
+    def last_update(self) -> Update:
+        """The latest step in the first env, and its error."""
+        first, states = self.learner.interactions[0], self.learner.states
+        action = states.actions.to_env(first.action.data)[0] if states.chosen is None else None
+        return Update(action, first.reward, self.learner.estimate.last_error, first.terminated, first.truncated)
+
+    @property
+    def live_rule(self) -> Any:
+        """The instance of `rule` that is learning, whose fields can be read at any time."""
+        return self.learner.rule
+
+    @property
+    def history(self) -> History:
+        """The returns and lengths of the finished episodes."""
+        return self._episodes.history
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the last `learn` ran on the fused loop."""
+        return self._episodes.fused
+
+    @property
+    def num_timesteps(self) -> int:
+        """How many env steps have been taken."""
+        return self.learner.clock.steps + self._episodes.unlearned
+
+    @num_timesteps.setter
+    def num_timesteps(self, steps: int) -> None:
+        self.learner.clock.steps = checks.whole("num_timesteps", steps)
+
+    # The env
+
+    @property
+    def observation_space(self) -> Any:
+        return self._episodes.spaces[0]
+
+    @property
+    def action_space(self) -> Any:
+        return self._episodes.spaces[1]
+
+    @property
+    def n_envs(self) -> int:
+        return self._builder.n_envs
+
+    @property
+    def env_id(self) -> str | None:
+        """The id of the latest env, if it had one."""
+        return self._origin[0]
+
+    @property
+    def env_settings(self) -> dict[str, Any] | None:
+        """What else `gym.make` was given for it, if that is known and is only numbers and text."""
+        return self._origin[1]
+
+    def get_env(self) -> Any:
+        """The env with SB3's vector interface, as SB3's `get_env` gives it. `env` is the plain one."""
+        return self._episodes.vec_env()
+
+    def get_vec_normalize_env(self) -> Any:
+        """The `VecNormalize` around the env, if there is one."""
+        return self._episodes.driver and self._episodes.driver.vec_normalize
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Learn on another env with the same spaces.
+
+        :param env: anything that the constructor takes. The number of envs may differ.
+        :param force_reset: whether the next step begins a new episode. Pass False only for the env last learned on.
+        """
+        episodes, driver = self._episodes, driver_of(env)
+        require_same_spaces(episodes.spaces, driver.spaces(), "the env")
+        earlier = episodes.driver
+        is_another = earlier is not None and not (earlier.env is driver.env and earlier.is_current())
+        with self._all_or_nothing():
+            episodes.switch(driver)
+            if self._decide_dependent_settings() or driver.n_envs != self.n_envs:
+                self._rebuild(driver.n_envs, with_episodes=False)
+            elif self.learner.measures_errors and (is_another or earlier is None):  # true values come from the env
+                self._rebuild(driver.n_envs, with_episodes=True)
+        if is_another and self.learner.states.masks is not None:
+            self.learner.states.masks.forget()
+        self._note_env(driver)
+        if force_reset or not (episodes.in_step() or episodes.source == GIVEN):
+            episodes.source = None
+            if earlier is None and self.seed is not None and episodes.env_seed is None:
+                # After loading, a seeded agent's new episodes are reproducible, but are not its first ones again.
+                episodes.env_seed = int(self.learner.rule.random.state) >> 33
+
+    def _note_env(self, driver: Driver) -> None:
+        self._origin = driver.env_id, env_settings(driver.singles[0]) if driver.singles else None
+        if self.learner.states.masks is not None and driver.can_fuse:
+            self.learner.states.masks.read_tables(driver.singles)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Restart the agent's and `predict`'s streams from `seed`, and seed the env at its next reset."""
+        if seed is not None:
+            self.seed = seed
+
+    # Logging
+
+    @property
+    def logger(self) -> Any:
+        """Where reports go: SB3's logger if SB3 is imported, and otherwise one with the same `record` and `dump`."""
+        self._reporter.logger = self._reporter.logger or make_logger(self.verbose)
+        return self._reporter.logger
+
+    def set_logger(self, logger: Any) -> None:
+        """Send reports to `logger` from now on, whatever `verbose` and `tensorboard_log` say."""
+        self._reporter.logger, self._reporter.is_users_logger = logger, True
+
+    @property
+    def ep_success_buffer(self) -> deque[Any]:
+        """`info["is_success"]` at the end of the latest episodes that had it."""
+        return self._episodes.latest_successes(self.stats_window_size)
+
+    def dump_logs(self) -> None:
+        """Report now."""
+        recent = self.history, self.stats_window_size, self.ep_success_buffer
+        self._reporter.dump(self.logger, self._training_report(), self.num_timesteps, *recent)
+
+    def _start_reports(self, session: Session) -> list[Every]:
+        """Open this run's logger. Return the callback that reports to it, if anyone is listening."""
+        request, readers = session.request, session.callbacks.see_every_step
+        self._episodes.latest_successes(self.stats_window_size)
+        run = self.verbose, self.tensorboard_log, request.tb_log_name, request.reset_num_timesteps
+        if not self._reporter.start(self.num_timesteps, *run, readers) or request.log_interval is None:
+            return []
+        return [Every(lambda model: model.dump_logs(), **self._report_interval(session, request.log_interval))]
+
+    def _report_interval(self, session: Session, log_interval: Any) -> dict[str, Any]:
+        if log_interval != "auto":
+            return {"episodes": log_interval}
+        unit, end = ("steps", session.end_steps) if session.end_steps < NEVER else ("episodes", session.end_episodes)
+        return {unit: max((end - getattr(session.clock, unit)) // REPORTS_PER_RUN, 1)}
+
+    def _training_report(self) -> dict[str, Any]:
+        report = {"time/episodes": self.learner.clock.episodes}
+        rate = next(iter(self.learner.functions.values())).optimizer.rate
+        return report if rate.counts_visits else report | {"train/learning_rate": float(rate.at(1))}
+
+    # Saving, loading and copying
+
+    def get_parameters(self) -> dict[str, dict[str, Any]]:
+        """Copies of the weights, under "policy", and of the optimisers' state, under "policy.optimizer"."""
+        return Parameters(self.learner).get()
+
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: str = "auto") -> None:
+        """Replace weights and optimiser state. If any of it does not fit, nothing changes.
+
+        :param load_path_or_dict: what `get_parameters` gave, or a saved file.
+        :param exact_match: whether every parameter must be given.
+        :param device: "auto" or "cpu".
+        """
+        _device("device", device)
+        Parameters(self.learner).set(load_path_or_dict, exact_match, type(self).__name__)
+
+    def save(self, path: Any, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+        """Write all that resuming needs. An earlier file is replaced only once the new one is whole.
+
+        :param path: a path, to which ".zip" is added if it has no suffix, or a binary buffer.
+        :param exclude: "history", "replay_buffer", or a setting of the logs such as "tensorboard_log", to leave out.
+        :param include: attributes of your own to keep, or "history". Without that, a save during `learn` averages all
+            but the last 65,536 episodes.
+        """
+        include, exclude = _names(include), _names(exclude) - _names(include)
+        brief = self._episodes.learning and "history" not in include
+        saved = self._export(exclude & OPTIONAL.keys(), EPISODES_IN_A_CHECKPOINT if brief else None)
+        for name in sorted(exclude & {*self.declared, *saved.description}):
+            if name not in self.declared or OUTSIDE_THE_RULE not in self.declared[name].marks:
+                raise ValueError(f"{name} cannot be left out: the agent could not be loaded as it is")
+            del saved.description["settings"][name]
+        for name in sorted(include - {*self.declared, *saved.description, *OPTIONAL, "num_timesteps"}):
+            if not (self._is_users_attribute(name) and hasattr(self, name)):
+                raise ValueError(f"{name} cannot be saved: it is not an attribute that you have given this agent")
+            codec.require_savable(name, saved.description["attributes"].setdefault(name, getattr(self, name)))
+        saved.write(path, type(self).__name__)
+
+    @classmethod
+    def load(
+        cls,
+        path: Any,
+        env: Any = None,
+        device: str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """Open a saved agent. No code is ever run from the file.
+
+        :param path: a path, with or without ".zip", or a binary buffer.
+        :param env: the env to learn on. Predicting needs none.
+        :param device: "auto" or "cpu".
+        :param custom_objects: settings or included attributes to replace, or `features`. As in SB3, a name that the
+            file does not hold is passed over.
+        :param print_system_info: whether to print the file's format and class.
+        :param force_reset: whether the next `learn` begins a new episode. Pass False, with the same env, to resume.
+        :param kwargs: settings to replace, or `features`.
+        """
+        env, custom, agent = None if env is None else driver_of(env).env, custom_objects or {}, cls.__new__(cls)
+        given = {name: custom[name] for name in custom.keys() & {*cls.declared, *codec.CODE}} | kwargs
+        code = {name: given.pop(name) for name in codec.CODE if name in given}
+        changes = cls.check_settings(given | {"device": device})
+        with archive.reading(path) as file:
+            if print_system_info:
+                print(f"rl-classics file of format {file.manifest['format']}, holding a {file.manifest['class']}")
+            description, values = saved = SavedAgent.read(file, cls)
+            before = description["settings"]
+            description["settings"] = after = codec.completed(before | changes, code)
+            description["automatic"] = [name for name in description["automatic"] if name not in changes]
+            description["attributes"] = {
+                name: custom.get(name, kept) for name, kept in description["attributes"].items()
+            }
+            if changed := [name for name in SHAPE_EPISODES if name in changes and after[name] != before.get(name)]:
+                description["following"] = None
+            if "buffer_size" in changed and f"{REPLAY}position" in values:
+                values.update(resized(values, after["buffer_size"]))
+            agent._import(saved)
+            require_finite_weights(agent.learner)
+            if env is not None:
+                agent.set_env(env, force_reset)
+        if "seed" in changes:
+            agent.set_random_seed(agent.seed)
+        return agent
+
+    def _export(self, without: Iterable[str] = (), recent: int | None = None) -> SavedAgent:
+        functions = {name: function.sampled() for name, function in self.learner.schedules.functions.items()}
+        facts: dict[str, Any] = {
+            "policy": self._policy,
+            "settings": self.settings | functions,
+            "automatic": sorted(self._automatic),
+        }
+        facts |= {"policy_defaults": self._representation.defaults, "attributes": {}}
+        facts |= {"env_id": self.env_id, "env_settings": self.env_settings}
+        return SavedAgent.of(facts, self.learner, self._episodes, list(without), recent)
+
+    def _import(self, saved: SavedAgent) -> None:
+        """Become the saved agent, with no env."""
+        facts = saved.description
+        self._set_up(facts["policy"], (facts["observation_space"], facts["action_space"]), facts["settings"])
+        self._automatic = {
+            name
+            for name in self.dependent_settings(None)
+            if name in facts["automatic"] or getattr(self, name) in (None, "auto")
+        }
+        self._decide_dependent_settings()
+        self._build(checks.whole("n_envs", facts["n_envs"], 1, checks.MAX_ENVS), facts["policy_defaults"], blank=True)
+        saved.put_into(self.learner, self._episodes)
+        self.learner.schedules.refresh()
+        if facts["env_id"] is not None:
+            self._origin = str(facts["env_id"]), None if facts["env_settings"] is None else dict(facts["env_settings"])
+        for name, value in facts["attributes"].items():
+            if not self._is_users_attribute(name):
+                raise ValueError(f"it would replace the agent's own {name}")
+            vars(self)[name] = value
+
+    def _is_users_attribute(self, name: str) -> bool:
+        is_ours = name in (*self.declared, "learner", "rule") or name.startswith("_") or hasattr(Agent, name)
+        return not (is_ours or hasattr(getattr(type(self), name, None), "__get__"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        saved = self._export()
+        saved.description["attributes"] = {
+            name: value for name, value in vars(self).items() if self._is_users_attribute(name)
+        }
+        return {"agent": saved, "env": copyable(self._episodes.driver, saved.description), "compiled": self.compiled}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._import(state["agent"])
+        self._episodes.fused = state["compiled"]
+        if (env := rejoined(state["env"])) is not None:
+            seed = self._episodes.env_seed
+            self.set_env(env, force_reset=False)
+            self._episodes.env_seed = seed
+
+    # What a subclass supplies, and the helpers that it has for that
+
+    def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
+        """The class of the rule, and its fields other than the numbers that are settings."""
+        raise NotImplementedError
+
+    def automatic_settings(self) -> dict[str, Any]:
+        """Values for the settings that were left as None, chosen once."""
+        return {"learning_rate": self.by_policy(0.1, 0.1, 1e-3)}
+
+    def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
+        """Values for settings that were left to follow the env or other settings, chosen again when those change."""
+        if driver is None:
+            return {"bootstrap_truncated": True, "action_masks": self.action_masks != "auto" and self.action_masks}
+        masked = not Actions(self.action_space).continuous and driver.has_masks()
+        return {"bootstrap_truncated": True, "action_masks": masked and "env"}
+
+    def policy_defaults(self) -> dict[str, Any]:
+        """Defaults for `policy_kwargs`."""
+        return {}
+
+    def _policy_kwargs(self) -> dict[str, Any]:
+        return self.policy_kwargs or {}
+
+    def _policy_pair(self, observations: Observations, actions: Actions) -> PolicyPair | None:
+        return None
+
+    def by_policy(self, table: Any, linear: Any, network: Any) -> Any:
+        """A default step size. The linear one is divided by ‖x‖², so that it is the share of the error removed."""
+        kind = self._representation
+        return table if kind.is_table else network if kind.is_network else linear / kind.features.squared_norm()
+
+    def rule_variant(self, usual: type[Rule], variant: type[Rule], setting: str) -> type[Rule]:
+        """The rule for a `setting` that turns the `usual` rule into `variant`. A user's rule must provide for it."""
+        if self.rule is usual:
+            return variant
+        if not (issubclass(self.rule, variant) or setting in self.rule.fields):
+            raise ValueError(f"{self.rule.__name__} has no use for {setting}: derive it from {variant.__name__}")
+        return self.rule
+
+    def new_schedule(self, name: str, high: float = np.inf) -> Schedule:
+        """The setting `name` as a schedule from 0 to `high`."""
+        return self._builder.schedule(name, getattr(self, name), high)
+
+    def new_approximator(
+        self, role: str = "qf", rate: str = "learning_rate", optimizer: str = "direct"
+    ) -> Approximator:
+        """A table, linear function or network of action values ("qf"), a state value ("vf") or a policy ("pi").
+
+        `rate` names the setting that is its step size. A "direct" function learns by `nudge` and `follow`.
+        """
+        return self._builder.approximator(role, rate, getattr(self, rate), optimizer)
+
+    def new_traces(self, function: Approximator, kind: str | None = "accumulating") -> Traces:
+        """Eligibility traces for `function`. A `kind` of None is replacing where that has a meaning."""
+        return self._builder.traces(function, kind)
+
+    def new_episode(self, capacity: int) -> Episode:
+        """A buffer for that many steps of one episode."""
+        return Episode(self._builder.forms, capacity)
+
+    # From the settings to the learner, and changing a setting afterwards
+
+    def _build(self, n_envs: int, policy_defaults: dict[str, Any], blank: bool) -> None:
+        """With `blank`, networks are left at zero because learned weights are about to be put in."""
+        observations, actions = Observations(self.observation_space), Actions(self.action_space)
+        self._representation = Representation(
+            self._policy, self._policy_kwargs(), policy_defaults, observations, actions
         )
+        masks = Masks(observations, actions, str(self.action_masks)) if self.action_masks else None
+        states = StateReader(self._representation.reader, actions, masks, self._policy_pair(observations, actions))
+        seed = None if blank else self._entropy
+        self._builder = Builder(type(self).__name__, self._representation, states, n_envs, seed)
+        vars(self).update(
+            {name: value for name, value in self.automatic_settings().items() if getattr(self, name) is None}
+        )
+        learner: Learner = self._builder.learner(*self.rule_and_parts(), self.settings)
+        learner.seed(self._entropy)
+        vars(self)["learner"] = learner
+
+    def _decide_dependent_settings(self) -> bool:
+        """Return whether any has changed."""
+        driver = self._episodes.driver
+        decided = {name: value for name, value in self.dependent_settings(driver).items() if name in self._automatic}
+        changed = any(getattr(self, name) != value for name, value in decided.items())
+        vars(self).update(decided)
+        if self.action_masks == "env" and driver is not None and not driver.offers_masks():
+            raise ValueError('action_masks="env" needs an env with `action_masks()`; Taxi gives its masks as "info"')
+        return changed
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """If the block fails, the agent is as it was."""
+        before = [(vars(owner), dict(vars(owner))) for owner in (self, self._episodes)]
+        try:
+            yield
+        except BaseException:
+            for attributes, kept in before:
+                attributes.clear()
+                attributes.update(kept)
+            raise
+
+    def _rebuild(self, n_envs: int, with_episodes: bool, cause: str = "the env") -> None:
+        """Make the learner again, and carry over what was learned. `with_episodes` needs the same shapes."""
+        if self._episodes.learning:
+            raise RuntimeError(f"{cause} cannot change like this during learn")
+        old = self.learner
+        self._build(n_envs, self._representation.defaults, blank=True)
+        carry_over(old, self.learner, with_episodes)
+        self.learner.schedules.refresh()
+        if not with_episodes:
+            self._episodes.source = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Whatever is assigned takes effect, or is refused. Any other name is the user's own attribute."""
+        if "learner" not in vars(self):
+            super().__setattr__(name, value)
+        elif name in self.declared:
+            self._change_setting(name, self.check_settings({name: value})[name])
+        elif name == "env":
+            self._episodes.switch(None) if value is None else self.set_env(value)
+        else:
+            self._refuse_if_unread(name)
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name in (*self.declared, "learner"):
+            raise AttributeError(f"{name} cannot be deleted")
+        self._episodes.switch(None) if name == "env" else super().__delattr__(name)
+
+    def _refuse_if_unread(self, name: str) -> None:
+        from rl_agents.agents.registry import AGENTS
+
+        cls = type(self)
+        if name in ADVICE:
+            raise AttributeError(f"assigning to {name} would have no effect: {ADVICE[name]}")
+        if name in ("policy", "learner", "rule", "optimizer", "observation_space", "action_space", "n_envs"):
+            raise AttributeError(f"{name} cannot be replaced: use set_parameters or set_env, or make a new agent")
+        if cls in AGENTS.values() and not (name.startswith("_") or name in vars(self) or hasattr(cls, name)):
+            close = difflib.get_close_matches(name, self.declared, 1, 0.85)
+            if close or any(name in other.declared for other in AGENTS.values()):
+                raise AttributeError(
+                    f"{cls.__name__} has no setting {name!r}; it takes {', '.join(close or self.declared)}"
+                )
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        marks = self.declared[name].marks
+        if FIXED in marks:
+            raise AttributeError(f"{name} is fixed when an agent is made")
+        with self._all_or_nothing():
+            vars(self)[name] = value
+            if name == "seed" and value is not None:
+                self._episodes.env_seed = value
+                self.learner.seed(value)
+            if name == "seed" or OUTSIDE_THE_RULE in marks:
+                return
+            is_dependent = name in self.dependent_settings(None)
+            self._automatic = self._automatic | {name} if is_dependent and value is None else self._automatic - {name}
+            if self._decide_dependent_settings() or is_dependent or not self._change_in_place(name, value):
+                self._rebuild(
+                    self.n_envs, name in ("gamma", "bootstrap_truncated", *self.learner.schedules.named), name
+                )
+
+    def _change_in_place(self, name: str, value: Any) -> bool:
+        """Put a number where compiled code reads it, if nothing else follows from it. Return whether that was done."""
+        learner, is_number = self.learner, isinstance(value, int | float) and not isinstance(value, bool)
+        if name in self.needs_rebuild:
+            return False
+        if name in learner.schedules.named and (
+            is_number or (self._episodes.learning and ScheduleFunction.takes(value))
+        ):
+            learner.schedules.change(name, value)
+            return True
+        if is_number and isinstance(field := learner.rule.fields.get(name), Scalar):
+            check_number_field(type(learner.rule), field, value)
+            for interaction in learner.interactions:
+                setattr(interaction.rule, name, value)
+            return True
+        return False

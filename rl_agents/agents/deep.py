@@ -1,24 +1,46 @@
 """A2C, PPO and DQN, with Stable-Baselines3's settings, defaults and behaviour."""
 
 import math
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from rl_agents import checks
 from rl_agents.agents.policy import PolicyAgent
-from rl_agents.agents.replay import ReplayFiles
-from rl_agents.agents.value import ActionValues
-from rl_agents.approximators.base import BATCH
+from rl_agents.agents.settings import Count, Fraction, NotNegative, Positive, Unsupported, whole
+from rl_agents.agents.value import ActionValueAgent
+from rl_agents.approximators.features import Features
 from rl_agents.loops.session import Session
 from rl_agents.rules.base import Rule
-from rl_agents.rules.dqn import DQNRule, ReplayBuffer
+from rl_agents.rules.dqn import DQNRule, Minibatch
+from rl_agents.rules.exploration import EpsilonGreedyExploration
 from rl_agents.rules.ppo import A2CRule, Losses, PPORule, Rollout
+from rl_agents.rules.replay import Normalizer, ReplayBuffer, VectorNormalizer
+from rl_agents.saving.replay import read_replay_buffer, write_replay_buffer
 from rl_agents.schedules import LinearSchedule, Rate
+from rl_agents.spaces.readers import VectorReader
+
+__all__ = ["A2C", "PPO", "DQN"]
+
+
+def _norm_limit(name: str, value: Any) -> float:
+    return value if value == math.inf else checks.number(name, value, 0)
+
+
+def _value_clipping(name: str, value: Any) -> Any:
+    if value == 0:
+        raise ValueError(f"a {name} of 0 would stop the values from learning; None turns clipping off")
+    return value
+
+
+def _frequency(name: str, value: Any) -> Any:
+    count, unit = value if isinstance(value, tuple | list) and len(value) == 2 else (value, None)
+    count = checks.whole(name, count, 1)
+    return count if unit is None else (count, checks.one_of(f"{name}'s unit", unit, ("step", "episode")))
 
 
 def _refuse_clipping_in_kwargs(agent: Any) -> None:
-    if "max_grad_norm" in agent._view.given:
+    if "max_grad_norm" in (agent.policy_kwargs or {}):
         raise ValueError(f"max_grad_norm is a setting of {type(agent).__name__} itself, not one of policy_kwargs")
 
 
@@ -31,46 +53,46 @@ class RolloutAgent(PolicyAgent):
     :param vf_coef: the weight of the value loss.
     :param max_grad_norm: the norm that the joint gradient is clipped to.
     :param normalize_advantage: whether to standardise each batch's advantages.
-    :param use_sde: not supported. Nor are `rollout_buffer_class` and `rollout_buffer_kwargs`.
+    :param use_sde: not supported.
+    :param sde_sample_freq: as in SB3, unused without `use_sde`.
+    :param rollout_buffer_class: not supported.
+    :param rollout_buffer_kwargs: not supported.
     """
 
     rollouts_per_report: ClassVar[int]
-    n_steps: int = 5
-    gae_lambda: float = 1.0
+    n_steps: Count = 5
+    gae_lambda: Fraction = 1.0
     ent_coef: float = 0.0
-    vf_coef: float = 0.5
-    max_grad_norm: float = 0.5
+    vf_coef: NotNegative = 0.5
+    max_grad_norm: Annotated[float, _norm_limit] = 0.5
     normalize_advantage: bool = False
-    use_sde: bool = False
-    sde_sample_freq: int = -1
-    rollout_buffer_class: None = None
-    rollout_buffer_kwargs: None = None
+    use_sde: Unsupported = False
+    sde_sample_freq: Annotated[int, whole(-1)] = -1
+    rollout_buffer_class: Unsupported = None
+    rollout_buffer_kwargs: Unsupported = None
 
     def policy_defaults(self) -> dict[str, Any]:
-        given = self.policy_kwargs or {}
-        is_adam = given.get("optimizer_class", "Adam") == "Adam"
+        is_adam = (self.policy_kwargs or {}).get("optimizer_class", "Adam") == "Adam"
         return {"optimizer_kwargs": {"eps": 1e-5}} if is_adam else {}
 
     def parts(self) -> dict[str, Any]:
         return {}
 
-    def build_rule(self) -> Rule:
+    def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
         _refuse_clipping_in_kwargs(self)
         actor, critic = (self.new_approximator(role, optimizer="Adam") for role in ("pi", "vf"))
-        rollout = Rollout(self._forms, self.n_steps, self.n_envs)
-        return self.assemble(
-            self.rule, rollout=rollout, losses=Losses(), **self.policy_parts(actor, critic), **self.parts()
-        )
+        rollout = Rollout(self._builder.forms, self.n_steps, self.n_envs)
+        return self.rule, {"rollout": rollout, "losses": Losses()} | self.policy_parts(actor, critic) | self.parts()
 
-    def _report_interval(self, session: Session) -> dict[str, Any]:
-        rollouts: Any = self.rollouts_per_report if session.log_interval == "auto" else session.log_interval
+    def _report_interval(self, session: Session, log_interval: Any) -> dict[str, Any]:
+        rollouts: Any = self.rollouts_per_report if log_interval == "auto" else log_interval
         return {"steps": rollouts * self.n_steps * self.n_envs}
 
     def _training_report(self) -> dict[str, Any]:
-        rule: Any = self._learner.rule
+        rule = self.live_rule
         report = super()._training_report()
         del report["time/episodes"]
-        report["time/iterations"] = (self.num_timesteps - self._started[1]) // rule.rollout.length
+        report["time/iterations"] = (self.num_timesteps - self._reporter.first_step) // rule.rollout.length
         if rule.losses.samples:
             advantages = rule.rollout.advantages[: rule.rollout.length]
             variance = np.var(advantages + rule.rollout.values[: rule.rollout.length])
@@ -78,7 +100,7 @@ class RolloutAgent(PolicyAgent):
             report["train/n_updates"] = rule.n_updates
             means = {name: getattr(rule.losses, name) / rule.losses.samples for name in rule.losses.fields}
             report |= {"train/value_loss": means["value"], "train/entropy_loss": means["entropy"]} | self._losses(means)
-            if self._actions.continuous:
+            if self._builder.actions.continuous:
                 report["train/std"] = float(np.exp(rule.actor.weights[-rule.actor.n_outputs :]).mean())
         return report
 
@@ -95,14 +117,15 @@ class A2C(RolloutAgent):
 
     rule = A2CRule
     rollouts_per_report = 100
-    learning_rate: Rate | None = 7e-4
+    learning_rate = 7e-4
     use_rms_prop: bool = True
-    rms_prop_eps: float = 1e-5
+    rms_prop_eps: NotNegative = 1e-5
 
-    def policy_defaults(self) -> dict[str, Any]:
-        if self.use_rms_prop and "optimizer_class" not in (self.policy_kwargs or {}):
-            return {"optimizer_class": "RMSprop", "optimizer_kwargs": {"eps": self.rms_prop_eps}}
-        return super().policy_defaults()
+    def _policy_kwargs(self) -> dict[str, Any]:
+        given = super()._policy_kwargs()
+        if self.use_rms_prop and "optimizer_class" not in given:
+            return {"optimizer_class": "RMSprop", "optimizer_kwargs": {"eps": self.rms_prop_eps}} | given
+        return given
 
 
 class PPO(RolloutAgent):
@@ -117,30 +140,31 @@ class PPO(RolloutAgent):
 
     rule = PPORule
     rollouts_per_report = 1
-    learning_rate: Rate | None = 3e-4
+    learning_rate = 3e-4
     n_steps = 2048
     gae_lambda = 0.95
     normalize_advantage = True
-    batch_size: int = 64
-    n_epochs: int = 10
+    batch_size: Count = 64
+    n_epochs: Count = 10
     clip_range: Rate = 0.2
-    clip_range_vf: Rate | None = None
-    target_kl: float | None = None
+    clip_range_vf: Annotated[Rate, _value_clipping] | None = None
+    target_kl: Positive | None = None
 
     def parts(self) -> dict[str, Any]:
         if self.normalize_advantage and min(self.batch_size, self.n_steps * self.n_envs) < 2:
             raise ValueError("normalize_advantage needs batch_size and n_steps × n_envs to be at least 2")
-        if self.clip_range_vf == 0:
-            raise ValueError("a clip_range_vf of 0 would stop the values from learning; None turns clipping off")
         clips_values = self.clip_range_vf is not None
         return {
             "clip_range": self.new_schedule("clip_range"),
-            "clip_range_vf": self.new_schedule("clip_range_vf", value=None if clips_values else 0.0),
+            "clip_range_vf": self.new_schedule("clip_range_vf")
+            if clips_values
+            else self._builder.schedule("no limit", 0),
             "clips_values": clips_values,
         }
 
     def _losses(self, means: dict[str, float]) -> dict[str, float]:
-        limits = {f"train/{name}": float(s[0].at(1)) for name, s in self._schedules.items() if name.startswith("clip")}
+        schedules = self.learner.schedules.named
+        limits = {f"train/{name}": float(each[0].at(1)) for name, each in schedules.items() if name.startswith("clip")}
         return limits | {
             "train/policy_gradient_loss": means["policy"],
             "train/approx_kl": means["divergence"] / means["epoch_samples"],
@@ -149,7 +173,7 @@ class PPO(RolloutAgent):
         }
 
 
-class DQN(ActionValues, ReplayFiles):
+class DQN(ActionValueAgent):
     """Deep Q-learning, with a replay buffer and a target network.
 
     :param buffer_size: how many steps the replay buffer holds.
@@ -164,67 +188,86 @@ class DQN(ActionValues, ReplayFiles):
     :param exploration_initial_eps: ε at first.
     :param exploration_final_eps: ε at last.
     :param max_grad_norm: the norm that the gradient is clipped to.
-    :param optimize_memory_usage: not supported. Nor are `replay_buffer_class` and `replay_buffer_kwargs`.
+    :param optimize_memory_usage: not supported.
+    :param replay_buffer_class: not supported.
+    :param replay_buffer_kwargs: not supported.
     """
 
     rule = DQNRule
-    learning_rate: Rate | None = 1e-4
-    buffer_size: int = 1_000_000
-    learning_starts: int = 100
-    batch_size: int = 32
-    train_freq: int | tuple[int, str] = 4
-    gradient_steps: int = 1
-    n_steps: int = 1
-    target_update_interval: int = 10_000
-    tau: float = 1.0
-    exploration_fraction: float = 0.1
-    exploration_initial_eps: float = 1.0
-    exploration_final_eps: float = 0.05
-    max_grad_norm: float = 10
-    optimize_memory_usage: bool = False
-    replay_buffer_class: None = None
-    replay_buffer_kwargs: None = None
+    unused_in_learning = (*ActionValueAgent.unused_in_learning, "predict")
+    learning_rate = 1e-4
+    buffer_size: Count = 1_000_000
+    learning_starts: Annotated[int, whole()] = 100
+    batch_size: Count = 32
+    train_freq: Annotated[int | tuple[int, str], _frequency] = 4
+    gradient_steps: Annotated[int, whole(-1)] = 1
+    n_steps: Count = 1
+    target_update_interval: Annotated[int, whole(1)] = 10_000
+    tau: Fraction = 1.0
+    exploration_fraction: NotNegative = 0.1
+    exploration_initial_eps: Fraction = 1.0
+    exploration_final_eps: Fraction = 0.05
+    max_grad_norm: Annotated[float, _norm_limit] = 10
+    optimize_memory_usage: Unsupported = False
+    replay_buffer_class: Unsupported = None
+    replay_buffer_kwargs: Unsupported = None
 
     def policy_defaults(self) -> dict[str, Any]:
         return {"activation_fn": "ReLU", "ortho_init": False}
 
-    def build_rule(self) -> Rule:
+    def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
         _refuse_clipping_in_kwargs(self)
         q, target = (self.new_approximator(optimizer="Adam") for _ in range(2))
         target.weights[:], q.optimizer.max_norm = q.weights, self.max_grad_norm
-        is_pair = isinstance(self.train_freq, tuple | list) and len(self.train_freq) == 2
-        frequency: Any = self.train_freq if is_pair else (self.train_freq, "step")
-        count = checks.whole("train_freq", frequency[0], 1)
-        by_steps = checks.one_of("train_freq's unit", frequency[1], ("step", "episode")) == "step"
-        calls_per_copy = max(checks.whole("target_update_interval", self.target_update_interval) // self.n_envs, 1)
+        builder, n_envs, forms = self._builder, self.n_envs, self._builder.forms
+        count, unit = self.train_freq if isinstance(self.train_freq, tuple) else (self.train_freq, "step")
         epsilon = LinearSchedule(self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction)
-        return self.assemble(
-            self.rule,
-            q=q,
-            target=target,
-            epsilon=self.new_schedule("the exploration rate", value=epsilon),
-            replay_buffer=ReplayBuffer(self._forms, self.buffer_size),
-            clock=self._clock,
-            steps_per_copy=calls_per_copy * self.n_envs,
-            steps_per_training=count * self.n_envs if by_steps else 0,
-            episodes_per_training=count,
-            latest=np.zeros(self.n_envs, np.int64),
-            rows=np.zeros(BATCH, np.int64),
-            last_rows=np.zeros(BATCH, np.int64),
-            actions=np.zeros(BATCH, np.int64),
-            returns=np.zeros(BATCH),
-            discounts=np.zeros(BATCH),
+        as_observed = (
+            isinstance(builder.states.reader, VectorReader) and type(self._representation.features) is Features
         )
+        return self.rule, {
+            "q": q,
+            "target": target,
+            "exploration": EpsilonGreedyExploration(epsilon=builder.schedule("the exploration rate", epsilon)),
+            "replay_buffer": ReplayBuffer(forms, self.buffer_size),
+            "minibatch": Minibatch(forms),
+            "normalizer": VectorNormalizer(forms.x.length or 0) if as_observed else Normalizer(),
+            "clock": builder.schedules.clock,
+            "steps_per_copy": max(self.target_update_interval // n_envs, 1) * n_envs,
+            "steps_per_training": count * n_envs if unit == "step" else 0,
+            "episodes_per_training": count,
+            "latest": np.zeros(n_envs, np.int64),
+        }
 
     @property
     def exploration_rate(self) -> float:
         """ε now."""
-        return float(self._learner.rule.epsilon.at(1))  # type: ignore[attr-defined]
+        return float(self.live_rule.exploration.epsilon.at(1))
 
-    def _report_interval(self, session: Session) -> dict[str, Any]:
-        return {"episodes": 4 if session.log_interval == "auto" else session.log_interval}
+    @property
+    def replay_buffer(self) -> Any:
+        """The stored steps. `size()` counts them."""
+        return self.live_rule.replay_buffer
+
+    def save_replay_buffer(self, path: Any) -> None:
+        """Write the stored steps. As in SB3 the suffix is ".pkl", but the file is a zip with no pickle in it.
+
+        :param path: a path or a binary buffer.
+        """
+        write_replay_buffer(path, self.learner, self._episodes.spaces)
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        """Replace the stored steps by those in a file, or by as many of the latest as fit.
+
+        :param path: what `save_replay_buffer` was given.
+        :param truncate_last_traj: whether the last stored episode is cut off, which it always is.
+        """
+        read_replay_buffer(path, self.learner, self._episodes.spaces, self.buffer_size)
+
+    def _report_interval(self, session: Session, log_interval: Any) -> dict[str, Any]:
+        return {"episodes": 4 if log_interval == "auto" else log_interval}
 
     def _training_report(self) -> dict[str, Any]:
-        rule: Any = self._learner.rule
+        rule = self.live_rule
         trained = {"train/n_updates": rule.n_updates, "train/loss": rule.loss} if rule.n_updates else {}
         return super()._training_report() | {"rollout/exploration_rate": self.exploration_rate} | trained

@@ -3,25 +3,26 @@
 from typing import Any, ClassVar
 
 from rl_agents.agents.base import Agent
+from rl_agents.agents.settings import Count, Fraction
 from rl_agents.approximators.base import Approximator
+from rl_agents.drivers.base import Driver
 from rl_agents.rules.base import Rule
-from rl_agents.rules.policies import Gaussian, MultiSoftmax, Softmax
+from rl_agents.rules.policies import Gaussian, MultiSoftmax, Policy, Softmax
 from rl_agents.rules.policy_gradient import ActorCriticLambdaRule, ActorCriticRule, ReinforceRule
 from rl_agents.schedules import Rate
+
+__all__ = ["PolicyGradientAgent", "REINFORCE", "ActorCritic"]
 
 
 class PolicyAgent(Agent):
     """Has a softmax policy over discrete actions, or a Gaussian one over a Box, and a critic."""
 
     def policy_parts(self, actor: Approximator, critic: Approximator) -> dict[str, Any]:
-        actions = self._actions
-        policy = (
-            Gaussian(actor)
-            if actions.continuous
-            else Softmax(actor)
-            if actions.n
-            else MultiSoftmax(actor, actions.counts)
-        )
+        actions = self._builder.actions
+        if actions.continuous:
+            policy: Policy = Gaussian(actor)
+        else:
+            policy = Softmax(actor) if actions.n else MultiSoftmax(actor, actions.counts)
         return {"actor": actor, "critic": critic, "policy": policy}
 
 
@@ -47,10 +48,10 @@ class PolicyGradientAgent(PolicyAgent):
     def choose_rule(self) -> type[Rule]:
         return self.rule
 
-    def build_rule(self) -> Rule:
-        actor = self.new_approximator("pi", optimizer="Adam" if self._view.is_network else self.optimizer)
+    def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
+        actor = self.new_approximator("pi", optimizer="Adam" if self._representation.is_network else self.optimizer)
         critic = self.new_approximator("vf", "critic_learning_rate")
-        return self.assemble(self.choose_rule(), **self.policy_parts(actor, critic), **self.parts(actor, critic))
+        return self.choose_rule(), self.policy_parts(actor, critic) | self.parts(actor, critic)
 
 
 class REINFORCE(PolicyGradientAgent):
@@ -61,24 +62,28 @@ class REINFORCE(PolicyGradientAgent):
     :param discount_updates: whether step t's update is also weighted by γᵗ.
     :param batch_episodes: how many episodes' gradients are averaged for each update.
     :param step_by_step: whether the policy changes after each of an episode's steps is replayed, as in the book's box.
-    :param buffer_size: a longer episode is learned from in pieces of this many steps, each bootstrapped.
+    :param buffer_size: a longer episode is learned from in pieces of this many steps.
     """
 
     rule = ReinforceRule
     optimizer = "Adam"
     waits_for_episodes: ClassVar[bool] = True
+    needs_rebuild = ("batch_episodes",)
     baseline: bool = True
     whole_return: bool = False
     discount_updates: bool = False
-    batch_episodes: int = 1
+    batch_episodes: Count = 1
     step_by_step: bool = False
-    buffer_size: int = 10_000
+    buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
         return {
             "learning_rate": self.by_policy(0.015, 0.01, 1e-3),
             "critic_learning_rate": self.by_policy(0.2, 0.1, 1e-3),
         }
+
+    def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
+        return super().dependent_settings(driver) | {"bootstrap_truncated": self.baseline and self.gamma < 1}
 
     def parts(self, actor: Approximator, critic: Approximator) -> dict[str, Any]:
         if self.step_by_step and self.batch_episodes > 1:
@@ -94,11 +99,11 @@ class ActorCritic(PolicyGradientAgent):
     """
 
     rule = ActorCriticRule
-    lam: float = 0.0
+    lam: Fraction = 0.0
     discount_updates: bool = False
 
     def choose_rule(self) -> type[Rule]:
-        return ActorCriticLambdaRule if self.lam else self.rule
+        return self.rule_variant(ActorCriticRule, ActorCriticLambdaRule, "lam") if self.lam else self.rule
 
     def parts(self, actor: Approximator, critic: Approximator) -> dict[str, Any]:
         traced = "traces" in self.choose_rule().fields

@@ -1,26 +1,32 @@
 """Agents that estimate the state values of a given policy."""
 
-from typing import Any, ClassVar
+import contextlib
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from rl_agents.agents.base import Agent
-from rl_agents.agents.value import refuse_optimizer
+from rl_agents.agents.settings import FIXED, Count, Fraction, among, read_only, whole
 from rl_agents.approximators.base import Approximator
+from rl_agents.drivers.base import Driver
 from rl_agents.experience import Form, States
 from rl_agents.rules.base import Rule
 from rl_agents.rules.prediction import (
+    ErrorMeter,
     FrozenWeights,
     LambdaReturnRule,
     MonteCarloPredictionRule,
     NStepTDRule,
     TDLambdaRule,
     TDRule,
-    Yardstick,
 )
-from rl_agents.spaces.options import Options, PolicyPair, tabulated
+from rl_agents.rules.traces import TRACES
+from rl_agents.spaces.actions import Actions
+from rl_agents.spaces.observations import Observations
+from rl_agents.spaces.policy_pair import PolicyPair, tabulated
 from rl_envs.compiled import Array
 
+__all__ = ["PredictionAgent", "MCPrediction", "TDPrediction", "TDLambda"]
 MAX_MEASURED_NUMBERS = 100_000  # states × features
 MEASURED_EVERY_EPISODE = 64  # states
 
@@ -30,36 +36,38 @@ class PredictionAgent(Agent):
 
     Where the env has a model, `history.errors` holds the RMS error against the true values.
 
-    :param target_policy: None for uniform, actions [states], probabilities [states, actions], or a model.
+    :param target_policy: None for uniform, actions [states], probabilities [states, actions], a dict, a function or a
+        model.
     :param behavior_policy: another policy to act by, corrected by importance sampling, or "uniform".
     :param deterministic: whether a target policy with `predict` is its deterministic one.
     :param measure_errors: whether to fill `history.errors`. It costs one exact policy evaluation at the start.
     """
 
-    measures_errors: ClassVar[bool] = True
     needs_rebuild: ClassVar[tuple[str, ...]] = ("gamma",)
     target_policy: Any = None
     behavior_policy: Any = None
-    deterministic: bool = True
+    deterministic: Annotated[bool, FIXED] = True
     measure_errors: bool = True
 
-    def _wrap_options(self, masks: Options) -> Options:
-        spaces = self._view.reader.observations, self._actions
-        vars(self)["target_policy"] = tabulated("target_policy", self.target_policy, *spaces, self.deterministic)
-        behaviour: list[Any] = []
-        if isinstance(self.behavior_policy, str) and self.behavior_policy == "uniform":
-            behaviour = [None]
-        elif self.behavior_policy is not None:
-            behaviour = [tabulated("behavior_policy", self.behavior_policy, *spaces, False)]
-            vars(self)["behavior_policy"] = behaviour[0]
-        pair = PolicyPair(*spaces, masks, [*behaviour, self.target_policy], self.deterministic)
-        if pair.sampler is not None:
-            pair.sampler.seed(self._entropy + 1)
-        return pair
+    def _policy_pair(self, observations: Observations, actions: Actions) -> PolicyPair:
+        """Each policy that can be is replaced by its table, which is what a file then holds."""
+        sources: list[Any] = []
+        for name, deterministic in ("behavior_policy", False), ("target_policy", self.deterministic):
+            if isinstance(source := getattr(self, name), str) and source == "uniform":
+                sources.append(None)
+            elif source is not None or name == "target_policy":
+                table = tabulated(name, source, observations, actions, deterministic)
+                vars(self)[name] = read_only(table) if isinstance(table, np.ndarray) else table
+                sources.append(getattr(self, name))
+        return PolicyPair(observations, actions, sources, self.deterministic, self._entropy + 1)
+
+    @property
+    def _pair(self) -> Any:
+        return self._builder.states.policies
 
     def safe_rate(self, usual: float, steps: int = 1) -> float:
         """A share of the error to remove, cut so that the ratios of that many steps cannot make it overshoot."""
-        return min(usual, self._options.largest_ratio() ** -steps)
+        return min(usual, self._pair.largest_ratio() ** -steps)
 
     def parts(self, v: Approximator) -> dict[str, Any]:
         """The rule's arrays and parts, besides `v`."""
@@ -68,43 +76,45 @@ class PredictionAgent(Agent):
     def choose_rule(self) -> type[Rule]:
         return self.rule
 
-    def build_rule(self) -> Rule:
-        refuse_optimizer(self)
-        v, n_actions = self.new_approximator("vf"), self._actions.n or 1
-        return self.assemble(self.choose_rule(), v=v, n_actions=n_actions, yardstick=self._yardstick(), **self.parts(v))
+    def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
+        v = self.new_approximator("vf")
+        return self.choose_rule(), {"v": v, "n_actions": self._pair.n, "error_meter": self._error_meter()} | self.parts(
+            v
+        )
 
-    def _truth(self, limit: float = np.inf) -> tuple[Any, Array]:
+    def _true_values(self, limit: float = np.inf) -> tuple[Any, Array]:
         """The observations of the states that the agent can reach, and the target policy's exact values there."""
         from rl_agents.planning import NoModelError, model_of, policy_evaluation, reachable
+        from rl_agents.planning.masks import masked_model, state_masks
 
-        if self._driver is None or not (self._options.pure and self._view.reader.pure):
+        states = self._builder.states
+        if self.env is None or not (self._pair.pure and states.reader.pure):
             raise NoModelError("true values need an env with a model, and policies and features that are tables")
-        model = model_of(self._driver.env)
-        mdp, width = model.mdp, max(self._forms.x.length or 1, len(self._view.reader.observations.low))
+        model = masked_model(self.env) if states.masks else model_of(self.env)
+        mdp, width = model.mdp, max(self._builder.forms.x.length or 1, len(states.observations.low))
         if mdp.n_states * width > limit:
             raise NoModelError("too large to measure while learning")
-        behaviour, target = np.hsplit(self._options.many(model.observations(), mdp.n_states), 2)
-        states = np.flatnonzero(reachable(mdp, behaviour > 0))
-        return model.observations(states), policy_evaluation(model, target, self.gamma).v[states]
+        masks = None if states.masks is None else state_masks(self.env, mdp, (states.masks.source,))
+        behaviour, target = np.hsplit(self._pair.many(model.observations(), mdp.n_states, masks), 2)
+        reached = np.flatnonzero(reachable(mdp, behaviour > 0))
+        return model.observations(reached), policy_evaluation(model, target, self.gamma).v[reached]
 
-    def _yardstick(self) -> Yardstick:
-        raw, values = np.zeros(0), np.zeros(0)
+    def _error_meter(self) -> ErrorMeter:
+        batch, values, reader = None, np.zeros(0), self._builder.states.reader
         if self.measure_errors:
-            try:
-                batch, values = self._truth(MAX_MEASURED_NUMBERS)
-            except ValueError:  # no model, or no finite values
-                pass
-            else:
-                raw = self._view.reader.many(batch).astype(self._view.reader.form.dtype)
-        states = States(self._forms._replace(options=Form()), len(values))
-        for i, one in enumerate(raw):
-            states.xs.data[i] = self._view.features.encode(one)
+            with contextlib.suppress(ValueError):  # no model, or no finite values
+                batch, values = self._true_values(MAX_MEASURED_NUMBERS)
+        states = States(self._builder.forms._replace(policies=Form()), len(values))
+        for i, one in enumerate(reader.many(batch).astype(reader.form.dtype) if len(values) else ()):
+            states.xs.data[i] = self._representation.features.encode(one)
         spacing = 0 if len(values) <= MEASURED_EVERY_EPISODE else 4 * len(values)
-        return Yardstick(states=states, true_values=values, clock=self._clock, spacing=spacing)
+        return ErrorMeter(
+            batch, states=states, true_values=values, clock=self._builder.schedules.clock, spacing=spacing
+        )
 
     def rms_error(self) -> float:
         """The root mean square of the error against the true values, over the states that it can reach."""
-        batch, values = self._truth()
+        batch, values = self._true_values()
         return float(np.sqrt(np.mean((self.value(batch) - values) ** 2)))
 
     def predict(
@@ -116,12 +126,14 @@ class PredictionAgent(Agent):
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """The target policy's action."""
-        pair, observations = self._options, self._learner.observations
-        if not isinstance(pair, PolicyPair) or pair.chosen is None:
+        states, act = self.learner.states, self._pair.action
+        if states.chosen is None:
             return super().predict(observation, state, episode_start, deterministic, action_masks)
-        if observations.is_batch(observation):
-            return np.array([pair.action(one) for one in observations.unstack(observation)]), state
-        return pair.action(observation), state
+        if not states.observations.is_batch(observation):
+            return act(observation, states.mask_for(observation, action_masks)), state
+        each = states.observations.unstack(observation)
+        masks = states.mask_for(observation, action_masks, len(each))
+        return np.array([act(one, None if masks is None else masks[i]) for i, one in enumerate(each)]), state
 
     def _training_report(self) -> dict[str, Any]:
         errors = self.history.latest("errors", self.stats_window_size)
@@ -142,24 +154,27 @@ class MCPrediction(PredictionAgent):
     needs_rebuild = ("gamma", "learning_rate")
     waits_for_episodes: ClassVar[bool] = True
     first_visit: bool | None = None
-    importance_sampling: str | None = None
-    buffer_size: int = 10_000
+    importance_sampling: Annotated[str, among("ordinary", "weighted"), FIXED] | None = None
+    buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
-        averages = self._view.is_table and self.learning_rate in (None, "1/n")
+        averages = self._representation.is_table and self.learning_rate in (None, "1/n")
         return {
             "learning_rate": self.by_policy("1/n", 0.001, 1e-4),
-            "first_visit": self._view.is_table,
+            "first_visit": self._representation.is_table,
             "importance_sampling": "weighted" if averages and self.behavior_policy is not None else "ordinary",
         }
 
+    def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
+        return super().dependent_settings(driver) | {"bootstrap_truncated": self.gamma < 1}
+
     def parts(self, v: Approximator) -> dict[str, Any]:
         weighted = self.importance_sampling == "weighted"
-        if weighted and not (isinstance(self.learning_rate, str) and self._view.is_table):
+        if weighted and not (isinstance(self.learning_rate, str) and self._representation.is_table):
             raise ValueError('weighted importance sampling is an average, so it needs a table and learning_rate="1/n"')
         return {
             "episode": self.new_episode(self.buffer_size),
-            "visits": self.new_visit_filter(v, self.first_visit),
+            "visits": self._builder.visit_filter(v, self.first_visit),
             "weighted": weighted,
             "ratios": np.zeros(self.buffer_size),
             "total_ratios": np.zeros((len(v.weights) if weighted else 1, 2)),
@@ -174,15 +189,15 @@ class TDPrediction(PredictionAgent):
     """
 
     rule = TDRule
-    n_steps: int = 1
-    target_update_interval: int | None = None
+    n_steps: Count = 1
+    target_update_interval: Annotated[int, whole(1)] | None = None
 
     def automatic_settings(self) -> dict[str, Any]:
         rate = self.safe_rate(0.1, self.n_steps)
         return {"learning_rate": self.by_policy(rate, rate, rate / 100)}
 
     def choose_rule(self) -> type[Rule]:
-        return NStepTDRule if self.rule is TDRule and self.n_steps > 1 else self.rule
+        return self.rule_variant(TDRule, NStepTDRule, "n_steps") if self.n_steps > 1 else self.rule
 
     def parts(self, v: Approximator) -> dict[str, Any]:
         interval = self.target_update_interval or 0
@@ -203,19 +218,20 @@ class TDLambda(PredictionAgent):
 
     rule = TDLambdaRule
     waits_for_episodes: ClassVar[bool] = True
-    lam: float | None = None
-    trace: str | None = "accumulating"
-    buffer_size: int = 10_000
+    lam: Fraction | None = None
+    trace: Annotated[str, among(*TRACES, "offline", "offline-recomputed")] | None = "accumulating"
+    buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
         rate = self.safe_rate(0.02)
         return {"learning_rate": self.by_policy(rate, rate, rate / 100), "lam": self.safe_rate(0.8)}
 
     def choose_rule(self) -> type[Rule]:
-        return LambdaReturnRule if str(self.trace).startswith("offline") else self.rule
+        offline = str(self.trace).startswith("offline")
+        return self.rule_variant(TDLambdaRule, LambdaReturnRule, "an offline trace") if offline else self.rule
 
     def parts(self, v: Approximator) -> dict[str, Any]:
-        if self.choose_rule() is LambdaReturnRule:
+        if issubclass(self.choose_rule(), LambdaReturnRule):
             return {"episode": self.new_episode(self.buffer_size), "recompute": self.trace == "offline-recomputed"}
         if self.trace == "true-online" and self.behavior_policy is not None:
             raise ValueError("true-online traces are derived for on-policy learning, so they take no behavior_policy")

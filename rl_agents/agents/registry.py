@@ -1,5 +1,6 @@
 """Every agent by its command-line name, and opening a saved file of any of them."""
 
+import re
 from typing import Any
 
 from rl_agents.agents import bandits, deep, policy, prediction, value
@@ -7,28 +8,12 @@ from rl_agents.agents.base import Agent
 from rl_agents.saving import archive
 
 AGENTS: dict[str, type[Agent]] = {
-    "mc-prediction": prediction.MCPrediction,
-    "td-prediction": prediction.TDPrediction,
-    "td-lambda": prediction.TDLambda,
-    "monte-carlo": value.MonteCarlo,
-    "sarsa": value.Sarsa,
-    "expected-sarsa": value.ExpectedSarsa,
-    "q-learning": value.QLearning,
-    "double-q-learning": value.DoubleQLearning,
-    "sarsa-lambda": value.SarsaLambda,
-    "q-lambda": value.QLambda,
-    "dyna-q": value.DynaQ,
-    "dqn": deep.DQN,
-    "reinforce": policy.REINFORCE,
-    "actor-critic": policy.ActorCritic,
-    "a2c": deep.A2C,
-    "ppo": deep.PPO,
-    "epsilon-greedy": bandits.EpsilonGreedy,
-    "ucb": bandits.UCB,
-    "gradient-bandit": bandits.GradientBandit,
-    "thompson-sampling": bandits.ThompsonSampling,
-    "lin-ucb": bandits.LinUCB,
+    re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", name).lower(): getattr(family, name)
+    for family in (prediction, value, policy, deep, bandits)
+    for name in family.__all__
+    if hasattr(getattr(family, name), "rule")
 }
+"""Each class in a family's `__all__` that has a rule. `DoubleQLearning` is "double-q-learning"."""
 
 
 def load(path: Any, env: Any = None, **kwargs: Any) -> Agent:

@@ -1,107 +1,151 @@
-"""Settings declared as annotated class attributes, and the check on each by its name."""
+"""Settings: annotated class attributes that become a constructor's keywords, each with its check beside it.
+
+class Example(Configurable):
+    gamma: Fraction = 0.99
+    bins: Annotated[int, whole(2, 100), FIXED] = 10
+"""
 
 import difflib
 import functools
 import inspect
-import os
+import re
+import types
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple, Union, dataclass_transform, get_args, get_origin
+
+import numpy as np
 
 from rl_agents import checks
-from rl_agents.rules.traces import TRACES
+
+Check = Callable[[str, Any], Any]
+"""Takes a setting's name and value, and returns the value in plain form or raises."""
+
+FIXED = "it cannot be assigned to, since it shapes what is learned"
+OUTSIDE_THE_RULE = "no compiled part depends on it"
 
 
-def _optional(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
-    return lambda name, value: None if value is None else check(name, value)
+def between(low: float, high: float = np.inf) -> Check:
+    return functools.partial(checks.number, low=low, high=high)
 
 
-def _among(*choices: Any) -> Callable[[str, Any], Any]:
+def whole(low: int = 0, high: int = 10**18) -> Check:
+    return functools.partial(checks.whole, low=low, high=high)
+
+
+def among(*choices: Any) -> Check:
     return functools.partial(checks.one_of, options=choices)
 
 
-def _device(name: str, value: Any) -> str:
-    if str(value) not in ("auto", "cpu"):
-        raise ValueError(
-            f'device={str(value)!r} is not supported: these agents run on the CPU, so pass "auto" or "cpu"'
-        )
-    return "cpu"
-
-
-def _path(name: str, value: Any) -> Any:
-    if not isinstance(value, str | os.PathLike):
-        raise TypeError(f"{name} must be a path, not {value!r}")
-    return value
-
-
-def _unsupported(name: str, value: Any) -> Any:
+def unsupported(name: str, value: Any) -> Any:
     if value:
         raise ValueError(f"{name} is not supported: use Stable-Baselines3 itself for that")
     return value
 
 
-FRACTION = functools.partial(checks.number, low=0, high=1)
-NOT_NEGATIVE = functools.partial(checks.number, low=0)
-POSITIVE = functools.partial(checks.number, low=1e-12)
-COUNT = functools.partial(checks.whole, low=1, high=10**8)
-KINDS: dict[Callable[[str, Any], Any], str] = {
-    _optional(FRACTION): "lam",
-    FRACTION: "gamma gae_lambda tau exploration_initial_eps exploration_final_eps",
-    NOT_NEGATIVE: "c alpha kappa vf_coef rms_prop_eps exploration_fraction",
-    POSITIVE: "prior_std noise_std regularization",
-    COUNT: "n_steps n_epochs batch_size batch_episodes buffer_size stats_window_size",
-    checks.number: "ent_coef prior_mean",
-    checks.whole: "learning_starts",
-    lambda name, value: value if value == float("inf") else NOT_NEGATIVE(name, value): "max_grad_norm",
-    functools.partial(checks.whole, low=0, high=10**5): "planning_steps",
-    functools.partial(checks.whole, low=-1): "gradient_steps sde_sample_freq verbose",
-    _optional(checks.whole): "seed",
-    _optional(functools.partial(checks.whole, low=1)): "target_update_interval",
-    _optional(POSITIVE): "target_kl",
-    _optional(checks.flag): "first_visit",
-    _among("auto", "env", "info", False): "action_masks",
-    _among(*TRACES, "offline", "offline-recomputed", None): "trace",
-    _among("ordinary", "weighted", None): "importance_sampling",
-    _among("gaussian", "bernoulli", "auto"): "likelihood",
-    _device: "device",
-    _optional(_path): "tensorboard_log",
-    _unsupported: "use_sde optimize_memory_usage rollout_buffer_class rollout_buffer_kwargs "
-    "replay_buffer_class replay_buffer_kwargs",
-}
-CHECKS = {name: check for check, names in KINDS.items() for name in names.split()}
+Fraction = Annotated[float, between(0, 1)]
+NotNegative = Annotated[float, between(0)]
+Positive = Annotated[float, between(1e-12)]
+Count = Annotated[int, whole(1, 10**8)]
+Unsupported = Annotated[Any, unsupported]
+BY_TYPE = {"bool": checks.flag, "int": whole(-(10**18)), "float": checks.number}
 
 
-class Settings:
-    """Each annotated class attribute with a default is a keyword of the constructor, an attribute, and is saved."""
-
-    defaults: ClassVar[dict[str, Any]] = {}
-    _checks: ClassVar[dict[str, Callable[[str, Any], Any]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        cls.defaults, cls._checks = {}, {}
-        for base in reversed(cls.__mro__):
-            for name, annotation in inspect.get_annotations(base).items():
-                if name in vars(base) and not name.startswith("_") and "ClassVar" not in str(annotation):
-                    cls.defaults[name] = getattr(cls, name)
-                    if base.__module__.startswith("rl_agents.") and name in CHECKS:
-                        cls._checks[name] = CHECKS[name]
-                    elif annotation in (bool, int, float):
-                        whole = functools.partial(checks.whole, low=-(10**18))
-                        cls._checks[name] = {bool: checks.flag, int: whole, float: checks.number}[annotation]  # type: ignore[assignment]
-        kind = inspect.Parameter
-        cls.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-            [kind(name, kind.POSITIONAL_OR_KEYWORD) for name in ("policy", "env")]
-            + [kind(name, kind.KEYWORD_ONLY, default=value) for name, value in cls.defaults.items()]
-        )
+class Setting(NamedTuple):
+    check: Check | None
+    takes_none: bool
+    marks: tuple[Any, ...]
 
     @classmethod
-    def _checked(cls, given: dict[str, Any]) -> dict[str, Any]:
-        for name in given.keys() - cls.defaults.keys():
-            close = difflib.get_close_matches(name, cls.defaults, 1)
-            hint = f"did you mean {close[0]!r}?" if close else f"it takes {', '.join(cls.defaults)}"
+    def of(cls, annotation: Any, inherited: "Setting | None") -> "Setting":
+        """Read an annotation. One with no check of its own keeps the check that it inherits."""
+        options = get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
+        kinds = [option for option in options if option is not type(None)]
+        kind, *extras = get_args(kinds[0]) if get_origin(kinds[0]) is Annotated else kinds[:1]
+        check = next(filter(callable, extras), None)
+        if inherited is not None and check is None:
+            return inherited
+        if check is None and len(kinds) == 1:
+            check = BY_TYPE.get(kind if isinstance(kind, str) else getattr(kind, "__name__", ""))
+        return cls(check, len(kinds) < len(options), tuple(extras))
+
+    def checked(self, name: str, value: Any) -> Any:
+        return value if self.check is None or (value is None and self.takes_none) else self.check(name, value)
+
+
+def argument(getter: Callable[[Any], Any], *, kw_only: bool) -> Any:
+    """Declare to editors a positional argument of the constructor, which is read back through `getter`."""
+    return property(getter)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(argument,))
+class Configurable:
+    """Each annotated class attribute with a default is a keyword of the constructor, an attribute, and is saved.
+
+    A subclass's docstring gains the `:param` entries of its bases, so that `help` explains every setting.
+    """
+
+    declared: ClassVar[dict[str, Setting]] = {}
+    defaults: ClassVar[dict[str, Any]] = {}
+    explanations: ClassVar[dict[str, str]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.declared = {}
+        for base in reversed(cls.__mro__):
+            for name, annotation in inspect.get_annotations(base).items():
+                is_plain = name in vars(base) and not isinstance(vars(base)[name], property)
+                if is_plain and not name.startswith("_") and "ClassVar" not in str(annotation):
+                    cls.declared[name] = Setting.of(annotation, cls.declared.get(name))
+        cls.defaults = {name: getattr(cls, name) for name in cls.declared}
+        kind = inspect.Parameter
+        parameters = [kind(name, kind.POSITIONAL_OR_KEYWORD) for name in ("policy", "env")]
+        parameters += [kind(name, kind.KEYWORD_ONLY, default=value) for name, value in cls.defaults.items()]
+        if not any("__init__" in vars(base) for base in cls.__mro__[:-1] if "policy" not in vars(base)):
+            cls.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        else:  # a user's class has a constructor of its own
+            cls.__signature__ = None  # type: ignore[attr-defined]
+        summary, *entries = re.split(r"\n(?=:param )", inspect.cleandoc(cls.__doc__ or ""))
+        cls.explanations = cls.explanations | {entry.split(":")[1].split()[1]: entry.rstrip() for entry in entries}
+        explained = (cls.explanations[each.name] for each in parameters if each.name in cls.explanations)
+        cls.__doc__ = "\n".join([summary.rstrip(), "", *explained]).lstrip()
+
+    @classmethod
+    def check_settings(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """`given` in plain form, if this class has all those settings and their values are valid."""
+        for name in given.keys() - cls.declared.keys():
+            close = difflib.get_close_matches(name, cls.declared, 1)
+            hint = f"did you mean {close[0]!r}?" if close else f"it takes {', '.join(cls.declared)}"
             raise TypeError(f"{cls.__name__} has no setting {name!r}; {hint}")
-        return {name: cls._checks[name](name, value) if name in cls._checks else value for name, value in given.items()}
+        return {name: cls.declared[name].checked(name, value) for name, value in given.items()}
 
     @property
     def settings(self) -> dict[str, Any]:
         """Every setting in force, with the defaults filled in."""
-        return {name: getattr(self, name) for name in self.defaults}
+        return {name: getattr(self, name) for name in self.declared}
+
+
+def _refuse_edit(*_: Any, **__: Any) -> Any:
+    raise TypeError("an agent's settings cannot be edited in place: assign a new value, or make a new agent")
+
+
+class ReadOnlyDict(dict[Any, Any]):
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse_edit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class ReadOnlyList(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse_edit
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse_edit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def read_only(value: Any) -> Any:
+    """A copy of a dict, list or array that refuses edits, which the compiled parts would never see."""
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        (value := value.copy()).flags.writeable = False
+    elif isinstance(value, dict):
+        return ReadOnlyDict({key: read_only(item) for key, item in value.items()})
+    return ReadOnlyList(map(read_only, value)) if isinstance(value, list) else value

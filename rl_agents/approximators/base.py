@@ -1,32 +1,30 @@
 """What a rule may ask of a table, a linear function or a network."""
 
-from typing import Any, ClassVar, Final
+from typing import Any, Final
 
 import numpy as np
 
 from rl_agents.approximators.optimizers import SGD
 from rl_agents.approximators.vectors import Vector
-from rl_agents.component import Component
 from rl_agents.experience import State, States
-from rl_envs.compiled import Array
+from rl_envs.compiled import Array, Part, Scratch
 from rl_envs.compiled.primitives import checked_action
 
 BATCH = 128
 
 
-class Approximator(Component, trusted=True):
+class Approximator(Part, trusted=True):
     """A function from a state to `n_outputs` numbers: action values, preferences, or one state value.
 
     `weights` may end with a few that the function does not use, such as a Gaussian policy's log σ.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("weights",)
     weights: Array
     n_outputs: Final[int]
     optimizer: SGD
-    outputs: Array  # [BATCH, n_outputs], from `forward`
-    slopes: Array  # [BATCH, n_outputs], for `backward`: the objective's derivative by each output
-    last_error: float = 0.0
+    outputs: Scratch[Array]  # [BATCH, n_outputs], from `forward`
+    slopes: Scratch[Array]  # [BATCH, n_outputs], for `backward`: the objective's derivative by each output
+    last_error: Scratch[float] = 0.0
 
     def __init__(self, weights: Array, n_outputs: int) -> None:
         self.weights, self.n_outputs = weights, n_outputs
@@ -42,6 +40,10 @@ class Approximator(Component, trusted=True):
     def value(self, state: State, action: int = 0) -> float:
         """One output."""
         return self.values(state)[self.output(action)]
+
+    def values_again(self, state: State) -> Array:
+        """`values`, for a state that was probably the last one evaluated. A network then does no work."""
+        return self.values(state)
 
     def add_gradient(self, state: State, action: int, scale: float, into: Any) -> None:
         """into += scale × ∇value(state, action)."""

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_agents import checks
-from rl_agents.component import Spec
 from rl_agents.experience import Form
+from rl_agents.spec import Spec
 from rl_envs.compiled import Array, Part, separate
 
 UNBOUNDED = 1e30

@@ -7,9 +7,9 @@ import numpy as np
 from rl_agents import checks
 from rl_agents.approximators.base import Approximator
 from rl_agents.approximators.vectors import SparseVector, Vector
-from rl_agents.component import require_below
+from rl_agents.checks import require_below
 from rl_agents.experience import State
-from rl_envs.compiled import Array, vectorized
+from rl_envs.compiled import Array, Derived, vectorized
 from rl_envs.compiled.primitives import window
 
 
@@ -71,7 +71,6 @@ class BinaryLinear(Linear, trusted=True):
 class Table(BinaryLinear, trusted=True):
     """`state.x` is a row of the table. Visits are counted, for step sizes such as 1/n."""
 
-    saved = ("weights", "visits")
     visits: Array
 
     def __init__(self, n_states: int, n_outputs: int, n_spare: int = 0) -> None:
@@ -102,7 +101,7 @@ class Table(BinaryLinear, trusted=True):
             total += self.visits[self.index(state, action)]
         return total
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(self.visits, 2**61, "visit counts")
 
 
@@ -117,7 +116,7 @@ def dot(a: Array, b: Array) -> float:
 class DenseLinear(Linear, trusted=True):
     """`state.x` is a vector of features. Each output has its own weights."""
 
-    n_features: int
+    n_features: Derived[int]
 
     def __init__(self, n_features: int, n_outputs: int, n_spare: int = 0) -> None:
         super().__init__((n_outputs, n_features), n_outputs, n_spare)

@@ -12,7 +12,7 @@ from rl_agents.approximators.base import BATCH, Approximator
 from rl_agents.approximators.matrices import Dots, Product, multiply, multiply_transposed
 from rl_agents.approximators.vectors import aligned_zeros
 from rl_agents.experience import State, States
-from rl_envs.compiled import Array, separate
+from rl_envs.compiled import Array, Derived, Scratch, separate
 from rl_envs.compiled.primitives import window
 
 SINGLE = BATCH  # the row of `units` that `values` uses, so that it leaves a batch alone
@@ -26,16 +26,16 @@ class MLP(Approximator, trusted=True):
     """
 
     activation: Activation
-    sizes: Array  # units in each layer, the input first
-    weight_starts: Array
-    unit_starts: Array
-    units: Array  # each layer's activations, [ROWS, size] after [ROWS, size]
-    deltas: Array  # the objective's derivative by each unit's input, laid out alike
-    zeros: Array
-    inputs: Array
-    one: Array
+    sizes: Derived[Array]  # units in each layer, the input first
+    weight_starts: Derived[Array]
+    unit_starts: Derived[Array]
+    units: Scratch[Array]  # each layer's activations, [ROWS, size] after [ROWS, size]
+    deltas: Scratch[Array]  # the objective's derivative by each unit's input, laid out alike
+    zeros: Derived[Array]
+    inputs: Scratch[Array]
+    one: Derived[Array]
     one_hot: Final[bool]
-    evaluated_at: int = -1  # the optimiser's count of steps when `values` was last called
+    evaluated_at: Scratch[int] = -1  # the optimiser's count of steps when `values` was last called
 
     def __init__(self, sizes: Sequence[int], activation: Activation, n_spare: int = 0, one_hot: bool = False) -> None:
         counts = [(n_in + 1) * n_out for n_in, n_out in pairwise(sizes)]
@@ -140,12 +140,16 @@ class MLP(Approximator, trusted=True):
         self.evaluated_at = self.optimizer.steps
         return window(self.outputs[SINGLE], 0, self.n_outputs)
 
+    def values_again(self, state: State) -> Array:
+        if self.evaluated_at != self.optimizer.steps or not self.holds_input(SINGLE, state.x):
+            return self.values(state)
+        return window(self.outputs[SINGLE], 0, self.n_outputs)
+
     def add_slopes(self, state: State, into: Any) -> None:
         self.backpropagate(SINGLE, 1, into.values)
 
     def add_gradient(self, state: State, action: int, scale: float, into: Any) -> None:
-        if self.evaluated_at != self.optimizer.steps or not self.holds_input(SINGLE, state.x):
-            self.values(state)
+        self.values_again(state)
         for output in range(self.n_outputs):
             self.slopes[0, output] = scale if output == action else 0.0
         self.add_slopes(state, into)

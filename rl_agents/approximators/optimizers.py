@@ -1,14 +1,13 @@
 """Gradient ascent: plain, RMSprop and Adam. On a sparse gradient, only the entries touched move or are averaged."""
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
 from rl_agents.approximators.vectors import Vector, aligned_zeros
-from rl_agents.component import Component, require_below
+from rl_agents.checks import require_below
 from rl_agents.schedules import Schedule
-from rl_envs.compiled import Array, compiled, vectorized
+from rl_envs.compiled import Array, Derived, Part, compiled, vectorized
 
 TINY = 1e-30  # keeps averages of zero gradients out of the subnormal numbers, which are slow
 
@@ -20,14 +19,13 @@ def clipping_scale(squared_norm: float, max_norm: float) -> float:
     return scale if scale < 1.0 else 1.0
 
 
-class SGD(Component, trusted=True):
+class SGD(Part, trusted=True):
     """w += α g. Rules add to `gradient` and then call `step`, which also clears it."""
 
-    saved: ClassVar[tuple[str, ...]] = ("steps", "pending")
-    weights: Array
+    weights: Derived[Array]
     gradient: Vector
     rate: Schedule
-    max_norm: float = math.inf
+    max_norm: Derived[float] = math.inf
     steps: int = 0
     pending: int = 0  # for rules that count what has gone into the gradient so far
 
@@ -46,17 +44,16 @@ class SGD(Component, trusted=True):
         for k in range(gradient.count):
             self.weights[gradient.index(k)] += size * gradient.values[k]
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(np.array([self.steps, self.pending]), 2**61, "an optimiser's counts")
 
 
 class RMSprop(SGD, trusted=True):
     """Divides each step by the root of a running mean of squared gradients, as torch.optim.RMSprop does."""
 
-    saved = ("squares",)
     squares: Array
-    alpha: float = 0.99
-    eps: float = 1e-8
+    alpha: Derived[float] = 0.99
+    eps: Derived[float] = 1e-8
 
     def __init__(self, weights: Array, **fields: object) -> None:
         super().__init__(weights=weights, squares=aligned_zeros(len(weights), weights.dtype.type), **fields)  # type: ignore[call-arg,arg-type]
@@ -75,12 +72,11 @@ class RMSprop(SGD, trusted=True):
 class Adam(SGD, trusted=True):
     """Kingma and Ba (2015), as torch.optim.Adam computes it."""
 
-    saved = ("means", "squares")
     means: Array
     squares: Array
-    beta1: float = 0.9
-    beta2: float = 0.999
-    eps: float = 1e-8
+    beta1: Derived[float] = 0.9
+    beta2: Derived[float] = 0.999
+    eps: Derived[float] = 1e-8
 
     def __init__(self, weights: Array, **fields: object) -> None:
         means, squares = (aligned_zeros(len(weights), weights.dtype.type) for _ in range(2))

@@ -28,11 +28,17 @@ NO_CHANGE = {  # SB3's keys that are not supported, with the values that ask for
     "share_features_extractor": (False, True),  # flattening has no weights to share
 }
 OPTIMIZERS = {"SGD": SGD, "RMSprop": RMSprop, "Adam": Adam}
+OPTIMIZER_NUMBERS = ("eps", "alpha", "beta1", "beta2")
 MAX_LAYERS, MAX_UNITS = 64, 65_536
 
 
 def policy_name(policy: Any) -> str:
-    name = policy if isinstance(policy, str) else getattr(policy, "__name__", repr(policy))
+    """The name of a policy that is given as a name, or as one of SB3's own classes."""
+    name = str(policy) if isinstance(policy, str) else getattr(policy, "__name__", repr(policy))
+    if isinstance(policy, type) and not policy.__module__.startswith("stable_baselines3."):
+        raise ValueError(
+            f"the policy class {name} is not supported, as nothing here is a torch module: use policy_kwargs"
+        )
     if "Cnn" in name:
         raise ValueError("CnnPolicy is not supported: use Stable-Baselines3 itself for images")
     if name in ("MultiInputPolicy", "ActorCriticPolicy", "MultiInputActorCriticPolicy", "DQNPolicy"):
@@ -54,7 +60,11 @@ def plain_kwargs(policy: str, given: dict[str, Any] | None) -> dict[str, Any]:
 
 
 class Representation:
-    """How one agent sees observations. `defaults` stand in for missing `policy_kwargs`."""
+    """How one agent sees observations, and the approximators that go with that.
+
+    `defaults` stand in for missing `policy_kwargs`. Every other default that is used is added to them, so that a
+    saved agent is built the same way whatever a later version's defaults are.
+    """
 
     def __init__(
         self,
@@ -64,7 +74,8 @@ class Representation:
         observations: Observations,
         actions: Actions,
     ) -> None:
-        self.policy, self.given, self.kwargs = policy, kwargs, defaults | kwargs
+        self.policy, self.given, self.defaults = policy, kwargs, dict(defaults)
+        self._read: set[str] = set()
         self.reader, basis = self._reader(observations, actions)
         self.features = (
             Features(self.reader.form) if basis is None else basis.fitted(observations.low, observations.high)
@@ -75,11 +86,20 @@ class Representation:
         if self.is_network and self.reader.n_per_action:
             raise ValueError("MlpPolicy takes features of the state alone")
 
+    def option(self, key: str, default: Any) -> Any:
+        """The entry of `policy_kwargs`, or else the default in force."""
+        self._read.add(key)
+        return self.given[key] if key in self.given else self.defaults.setdefault(key, default)
+
+    def unused(self) -> list[str]:
+        """The entries of `policy_kwargs` that nothing built so far has read."""
+        return sorted(self.given.keys() - self._read)
+
     def _reader(self, observations: Observations, actions: Actions) -> tuple[readers.Reader, Basis | None]:
-        network, features = self.policy == "MlpPolicy", self.kwargs.get("features")
+        network = self.policy == "MlpPolicy"
         dtype = np.float32 if network else np.float64
         if self.policy == "TabularPolicy":
-            if (bins := self.kwargs.get("bins")) is not None:
+            if (bins := self.option("bins", None)) is not None:
                 features = bins if isinstance(bins, StateAggregation) else StateAggregation(bins)
             elif observations.size:
                 return readers.IndexReader(observations), None
@@ -88,8 +108,9 @@ class Representation:
                     f"a table needs a finite observation space, not {observations.space}: pass "
                     'policy_kwargs=dict(bins=10), or use "LinearPolicy" or "MlpPolicy"'
                 )
-        if features is None:
-            features = "raw" if network else "onehot" if 0 < observations.size <= 2**24 else "tiles"
+        else:
+            usual = "raw" if network else "onehot" if 0 < observations.size <= 2**24 else "tiles"
+            features = self.option("features", usual)
         if isinstance(features, str):
             checks.one_of("features", features, ["raw"] if network else ["onehot", "raw", *BASES])
             if features == "onehot" and not observations.size:
@@ -100,7 +121,7 @@ class Representation:
                 return self._network_reader(observations), None
             if features == "raw":
                 return readers.VectorReader(observations, dtype, True), None
-            features = BASES[features]()
+            features = self.option(features, BASES[features]())
         if isinstance(features, Basis):
             if network:
                 raise ValueError(f"{type(features).__name__} is for LinearPolicy: a network learns its own features")
@@ -113,9 +134,9 @@ class Representation:
         return readers.TableReader(observations, np.asarray(features, float), dtype, actions.n), None
 
     def _network_reader(self, observations: Observations) -> readers.Reader:
+        scales = checks.flag("normalize_images", self.option("normalize_images", True))
         if observations.is_index:
             return readers.IndexReader(observations)
-        scales = checks.flag("normalize_images", self.kwargs.get("normalize_images", True))
         if scales and any(readers.is_image(leaf) for _, leaf in observations.leaves):
             return readers.ImageReader(observations)
         return readers.VectorReader(observations, np.float32, True)
@@ -125,9 +146,9 @@ class Representation:
     ) -> Approximator:
         """A new function. `role` is "qf" for action values, "vf" for state values or "pi" for a policy.
 
-        `generator` is called for a NumPy generator to start a network with, unless it is None.
+        `generator` starts a network's weights, unless it is None.
         """
-        size = self.features.size
+        size, optimizer = self.features.size, self.option(f"{role}_optimizer", optimizer)
         function: Approximator
         if self.is_network:
             function = self._network(role, n_outputs, n_spare, generator)
@@ -139,15 +160,16 @@ class Representation:
             function = DenseLinear(size, n_outputs, n_spare)
         if rate.counts_visits and not (self.is_table and optimizer == "direct"):
             raise ValueError('a learning rate by visit count, such as "1/n", needs a table of values')
-        if role != "pi" and "initial_value" in self.kwargs:
-            self._start_at(function, self.kwargs["initial_value"])
-        if n_spare:
-            function.weights[-n_spare:] = checks.number("log_std_init", self.kwargs.get("log_std_init", 0.0), -20, 20)
+        if role != "pi" and (initial_value := self.option("initial_value", None)) is not None:
+            self._start_at(function, initial_value)
+        if role == "pi":  # as in SB3, a script for several envs may give this for discrete actions too
+            log_std = checks.number("log_std_init", self.option("log_std_init", 0.0), -20, 20)
+            function.weights[len(function.weights) - n_spare :] = log_std
         function.optimizer = self._optimizer(function, rate, optimizer)
         return function
 
     def _network(self, role: str, n_outputs: int, n_spare: int, generator: Any) -> MLP:
-        hidden = self.kwargs.get("net_arch")
+        hidden = self.option("net_arch", [64, 64])
         if isinstance(hidden, list) and len(hidden) == 1 and isinstance(hidden[0], dict):
             hidden = hidden[0]
         if isinstance(hidden, dict):
@@ -155,14 +177,14 @@ class Representation:
                 keys = "the key qf" if role == "qf" else "the keys pi and vf"
                 raise ValueError(f"net_arch must be a list, or a dict with {keys}, not {hidden}")
             hidden = hidden.get(role, [])
-        if not isinstance(hidden := [64, 64] if hidden is None else hidden, list | tuple) or len(hidden) > MAX_LAYERS:
+        if not isinstance(hidden, list | tuple) or len(hidden) > MAX_LAYERS:
             raise ValueError(f"net_arch must list the sizes of at most {MAX_LAYERS} hidden layers, not {hidden}")
         sizes = [self.features.size, *(checks.whole("a layer in net_arch", n, 1, MAX_UNITS) for n in hidden), n_outputs]
-        activation = ACTIVATIONS[self.kwargs.get("activation_fn", "Tanh")]()
+        activation = ACTIVATIONS[self.option("activation_fn", "Tanh")]()
         network = (OneHotMLP if self.features.form.length is None else MLP)(sizes, activation, n_spare)
+        orthogonal = checks.flag("ortho_init", self.option("ortho_init", True))
         if generator is not None:
-            orthogonal = checks.flag("ortho_init", self.kwargs.get("ortho_init", True))
-            network.initialize(generator(), (0.01 if role == "pi" else 1.0) if orthogonal else None)
+            network.initialize(generator, (0.01 if role == "pi" else 1.0) if orthogonal else None)
         return network
 
     def _start_at(self, function: Approximator, value: Any) -> None:
@@ -183,19 +205,22 @@ class Representation:
         fields: dict[str, Any] = {"weights": function.weights, "rate": rate, "gradient": function.new_vector()}
         if default == "direct" and not self.is_network:
             return SGD(**fields)
-        name = self.kwargs.get("optimizer_class", "Adam" if default == "direct" else default)
-        given = dict(self.kwargs.get("optimizer_kwargs") or {})
+        name = self.option("optimizer_class", None) or (
+            self.option("network_optimizer", "Adam") if default == "direct" else default
+        )
+        usual = {key: value for key, value in OPTIMIZERS[name].defaults.items() if key in OPTIMIZER_NUMBERS}
+        given = self.option(name, usual) | dict(self.option("optimizer_kwargs", {}))
         if "betas" in given:
             if np.shape(given["betas"]) != (2,):
                 raise ValueError(f"optimizer_kwargs['betas'] must be two numbers, not {given['betas']!r}")
             given["beta1"], given["beta2"] = given.pop("betas")
         for key, value in given.items():
-            if key in ("eps", "alpha", "beta1", "beta2") and key in OPTIMIZERS[name].fields:
+            if key in OPTIMIZER_NUMBERS and key in OPTIMIZERS[name].fields:
                 fields[key] = checks.number(
                     f"optimizer_kwargs[{key!r}]", value, 0, math.inf if key == "eps" else 1 - 1e-12
                 )
             elif value:
                 raise ValueError(f"optimizer_kwargs[{key!r}] is not supported for {name}")
-        if self.kwargs.get("max_grad_norm") is not None:
-            fields["max_norm"] = checks.number("max_grad_norm", self.kwargs["max_grad_norm"], 0)
+        if (max_norm := self.option("max_grad_norm", None)) is not None:
+            fields["max_norm"] = checks.number("max_grad_norm", max_norm, 0)
         return OPTIMIZERS[name](**fields)

@@ -1,11 +1,9 @@
 """Vectors with an entry for each weight: gradients and eligibility traces."""
 
-from typing import ClassVar
-
 import numpy as np
 
-from rl_agents.component import Component, require_below
-from rl_envs.compiled import Array, vectorized
+from rl_agents.checks import require_below
+from rl_envs.compiled import Array, Derived, Part, vectorized
 
 NEGLIGIBLE = 1e-12
 ALIGNMENT = 64
@@ -17,12 +15,11 @@ def aligned_zeros(size: int, dtype: type) -> Array:
     return raw[-raw.ctypes.data % ALIGNMENT // raw.itemsize :][:size]
 
 
-class Vector(Component, trusted=True):
+class Vector(Part, trusted=True):
     """A dense vector. Callers walk the `count` entries held: `values[k]` belongs to weight `index(k)`."""
 
-    saved: ClassVar[tuple[str, ...]] = ("values",)
     values: Array
-    count: int
+    count: Derived[int]
 
     def __init__(self, size: int, dtype: type) -> None:
         self.values, self.count = aligned_zeros(size, dtype), size
@@ -74,9 +71,9 @@ class Vector(Component, trusted=True):
 class SparseVector(Vector, trusted=True):
     """Holds only the entries that were touched, so that its cost follows their number and not the table's size."""
 
-    saved = ("count", "values", "indices")
+    count: int
     indices: Array
-    slots: Array  # where each weight's entry is, if `indices` agrees: stale values never need clearing
+    slots: Derived[Array]  # where each weight's entry is, if `indices` agrees: stale values never need clearing
 
     def __init__(self, size: int, dtype: type) -> None:
         self.values, self.count = np.zeros(size, dtype), 0
@@ -116,7 +113,7 @@ class SparseVector(Vector, trusted=True):
     def rows_in_use(self) -> int:
         return self.count
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(self.count, len(self.slots) + 1, "a sparse vector's length")
         held = self.indices[: self.count]
         require_below(held, len(self.slots), "a sparse vector's indices")

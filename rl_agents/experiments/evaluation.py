@@ -10,12 +10,11 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.agents.base import Agent
-from rl_agents.agents.queries import Oracle
 from rl_agents.experiments.streams import private_streams, seed_for
+from rl_agents.loops.predictor import Predictor
 from rl_agents.planning import ExactScorer, Model, NoModelError, Score, solve
 from rl_agents.policies import Policy, UnavailableError, as_policy
 from rl_envs.base import ClassicEnv
-from rl_envs.compiled.random import Random
 from rl_envs.copying import copy_env, reseed
 from rl_envs.finite import FiniteEnv
 from rl_envs.wrappers import time_limit
@@ -135,15 +134,15 @@ def _all_actions(agent: Any, model: Model) -> Callable[[], np.ndarray] | None:
     n = model.mdp.n_states
     if getattr(type(agent), "predict", None) is not Agent.predict or model.observe is not None:
         return None
-    if agent.observation_space != model.observation_space or agent._actions.n != model.mdp.n_actions:
+    if agent.observation_space != model.observation_space or agent.learner.states.actions.n != model.mdp.n_actions:
         return None
-    oracle = Oracle(agent._learner, Random())
-    if oracle.has_options or n > oracle.capacity or not agent._learner.reader.unchanged:
+    predictor = Predictor(agent.learner)
+    if not predictor.states.only_x or n > predictor.capacity or not predictor.states.reader.unchanged:
         return None
-    oracle.inbox[:n], predict = np.arange(n), oracle.call("predict")
+    predictor.xs[:n], predict = np.arange(n), predictor.kernel("predict")
 
     def actions() -> np.ndarray:
         predict(n, 1)
-        return oracle.actions[:n]
+        return predictor.actions[:n]
 
     return actions

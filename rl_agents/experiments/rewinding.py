@@ -16,11 +16,17 @@ class Bookmark:
     @classmethod
     def of(cls, agent: Any) -> "Bookmark | None":
         """For a built-in agent that has not yet learned. None if it keeps state in Python, or starts at random."""
-        learner = agent._learner
-        plain = learner.options.chosen is None and learner.reader.pure and not agent.action_masks
-        if not plain or agent._generator is not None or agent.measures_errors or agent.verbose or agent.tensorboard_log:
+        learner = agent.learner
+        plain = not learner.needs_python and not agent.action_masks
+        if (
+            not plain
+            or agent.policy == "MlpPolicy"
+            or learner.measures_errors
+            or agent.verbose
+            or agent.tensorboard_log
+        ):
             return None
-        memory = [memoryview(each).cast("B") for each in agent_memory(agent, learner.lanes, {id(learner.log)})]
+        memory = [memoryview(each).cast("B") for each in agent_memory(agent, learner.interactions, {id(learner.log)})]
         return cls(agent, memory) if sum(map(len, memory)) <= MAX_BYTES else None
 
     def rewind(self, seed: int) -> None:

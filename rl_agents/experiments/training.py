@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.callbacks import Glances
+from rl_agents.callbacks import Evaluations
 from rl_agents.experiments.agent_factories import is_ours
 from rl_envs.wrappers import sb3_class
 
@@ -54,7 +54,7 @@ class Trainer:
     def train(self, points: Sequence[int], look: Callable[[], object], quick: bool = False) -> None:
         """Learn for `points[-1]` steps, and call `look` at each of the earlier points. A `quick` one is a glance."""
         with self.model.learning(points[-1]) as session:
-            session.glances = Glances(points[:-1] if quick else (), look)
+            session.evaluations = Evaluations(points[:-1] if quick else (), look)
             for point in () if quick else points[:-1]:
                 session.advance(point - self.steps)
                 look()

@@ -2,37 +2,42 @@
 
 from typing import Any
 
-from rl_agents.experience import Column, Rows
-from rl_agents.loops.lane import SLICE, Lane, Loop
+from rl_agents.experience import Column, Rows, States
+from rl_agents.loops.interaction import SLICE, Interaction, Loop
 from rl_envs.compiled import Array, Part
 from rl_envs.compiled.primitives import processor_seconds
 from rl_envs.compiled.random import PCG64
 from rl_envs.dynamics import Dynamics
 
-MOST_STEPS_PER_LOOK = 8192
-SECONDS_PER_LOOK = 0.002
+MOST_STEPS_PER_CHECK = 8192
+SECONDS_PER_CHECK = 0.002
 
 
-class Same(Column, trusted=True):
-    """Like the look-ups below, a column that is indexed by what the dynamics observe. This one gives that back."""
+# These columns convert an observation or an action, which they are given in place of an index.
 
+
+class Unchanged(Column, trusted=True):
     def get(self, i: Any) -> Any:
         return i
 
 
 class Fixed(Rows, trusted=True):
+    """Always its one row."""
+
     def get(self, i: Any) -> Array:
         return self.data[0]
 
 
-class Converted(Rows, trusted=True):
+class Cast(Rows, trusted=True):
+    """The same numbers in another type."""
+
     def get(self, i: Any) -> Array:
         self.put(0, i)
         return self.data[0]
 
 
 class Clipped(Rows, trusted=True):
-    """Rows 1 and 2 are the bounds."""
+    """The same numbers within the bounds in rows 1 and 2."""
 
     def get(self, i: Any) -> Array:
         for j in range(len(i)):
@@ -43,28 +48,26 @@ class Clipped(Rows, trusted=True):
 class Simulator(Part, trusted=True):
     """Stands in for one env and its time limit."""
 
-    lane: Lane
+    interaction: Interaction
     dynamics: Dynamics
     random: PCG64
-    observations: Column
-    options: Column
-    actions: Column
+    states: States  # indexed by what the dynamics observe
+    actions: Column  # indexed by the rule's action
     limit: int = 0
     elapsed: int = 0
     resets: int = 0
 
     def observe(self) -> None:
-        seen = self.dynamics.observe()
-        self.lane.see(self.observations.get(seen), self.options.get(seen))
+        self.interaction.observe(self.states.get(self.dynamics.observe()))
 
     def step(self) -> bool:
-        """Take the lane's action. Return whether that ended an episode."""
-        reward, terminated = self.dynamics.step(self.actions.get(self.lane.action.get(0)), self.random)
+        """Take the chosen action. Return whether that ended an episode."""
+        reward, terminated = self.dynamics.step(self.actions.get(self.interaction.action.get(0)), self.random)
         self.elapsed += 1
         seen, truncated = self.dynamics.observe(), self.elapsed >= self.limit
-        self.lane.learn(reward, self.observations.get(seen), self.options.get(seen), terminated, truncated)
+        self.interaction.learn(reward, self.states.get(seen), terminated, truncated)
         if terminated or truncated:
-            self.lane.end_episode()
+            self.interaction.end_episode()
             self.dynamics.reset(self.random)
             self.elapsed, self.resets = 0, self.resets + 1
             self.observe()
@@ -73,35 +76,35 @@ class Simulator(Part, trusted=True):
 
 class FusedLoop(Loop, trusted=True):
     simulators: list[Simulator]
-    steps_per_look: int = 8  # at the clock; it adapts to what a step costs
+    steps_per_check: int = 8  # of the time; it adapts to what a step costs
 
     def run(self) -> None:
         """Run to a limit, or for a slice of time."""
-        looked, look_at = processor_seconds(), self.clock.steps + self.steps_per_look
-        deadline = looked + SLICE
+        checked, check_at = processor_seconds(), self.clock.steps + self.steps_per_check
+        deadline = checked + SLICE
         for i in range(len(self.simulators)):
             self.simulators[i].observe()
-        while self.study(deadline) and not self.must_stop():
-            if self.clock.steps >= look_at:
-                before, looked = looked, processor_seconds()
-                if looked - before > SECONDS_PER_LOOK:
-                    self.steps_per_look = (self.steps_per_look + 1) >> 1
-                elif self.steps_per_look < MOST_STEPS_PER_LOOK:
-                    self.steps_per_look *= 2
-                if looked > deadline:
+        while self.learn_batch(deadline) and not self.must_stop():
+            if self.clock.steps >= check_at:
+                before, checked = checked, processor_seconds()
+                if checked - before > SECONDS_PER_CHECK:
+                    self.steps_per_check = (self.steps_per_check + 1) >> 1
+                elif self.steps_per_check < MOST_STEPS_PER_CHECK:
+                    self.steps_per_check *= 2
+                if checked > deadline:
                     return
-                look_at = self.clock.steps + self.steps_per_look
-            self.run_until(min(look_at, self.stop_steps))
+                check_at = self.clock.steps + self.steps_per_check
+            self.run_until(min(check_at, self.stop_steps))
 
     def run_until(self, steps: int) -> None:
         """The inner loop. Its tests come last, which lets the compiler move what never changes out of it."""
         while True:
-            if (self.step_all() and self.must_stop()) or self.clock.steps >= steps or self.rule.ready():
+            if (self.step_all() and self.must_stop()) or self.clock.steps >= steps or self.rule.batch_ready():
                 return
 
     def step_all(self) -> bool:
         for i in range(len(self.simulators)):
-            self.simulators[i].lane.choose()
+            self.simulators[i].interaction.choose()
         ended = False
         for i in range(len(self.simulators)):
             ended |= self.simulators[i].step()
@@ -114,5 +117,5 @@ class SingleFusedLoop(FusedLoop, trusted=True):
     only: Simulator
 
     def step_all(self) -> bool:
-        self.only.lane.choose()
+        self.only.interaction.choose()
         return self.only.step()

@@ -1,23 +1,26 @@
-"""Everything compiled that one agent owns: its rule, a lane for each env, and the loops over them."""
+"""Everything compiled that one agent owns: its rule, its interaction with each env, and the loops over them."""
 
 import math
 import threading
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rl_agents.approximators.base import Approximator
-from rl_agents.approximators.representation import Representation
+from rl_agents.approximators.features import Features
 from rl_agents.experience import Forms, States
 from rl_agents.history import History
 from rl_agents.loops.fusing import FusedRunner
-from rl_agents.loops.lane import EpisodeLog, Lane
-from rl_agents.loops.stepwise import Post
+from rl_agents.loops.interaction import EpisodeLog, Interaction
+from rl_agents.loops.predictor import Predictor
+from rl_agents.loops.stepwise import StepwiseRunner
 from rl_agents.rules.base import Rule
-from rl_agents.schedules import Clock
-from rl_agents.spaces.actions import Actions
-from rl_agents.spaces.options import Options
+from rl_agents.rules.prediction import PredictionRule
+from rl_agents.schedules.in_use import Schedules
+from rl_agents.spaces.states import StateReader
+from rl_envs.compiled.random import Random
 
 CHEAP_TO_CHECK = 20_000  # weights
 
@@ -27,24 +30,26 @@ class DivergenceError(FloatingPointError):
 
 
 class Learner:
+    """`forms` are those of what the rule is shown, and `settings` are the agent's, as they were when it was built."""
+
     def __init__(
         self,
         rule: Rule,
-        clock: Clock,
-        view: Representation,
-        options: Options,
-        actions: Actions,
+        schedules: Schedules,
+        states: StateReader,
+        features: Features,
         forms: Forms,
         n_envs: int,
+        settings: Mapping[str, Any],
     ) -> None:
-        self.rule, self.clock, self.log, self.forms = rule, clock, EpisodeLog(n_envs), forms
-        self.view, self.reader, self.observations = view, view.reader, view.reader.observations
-        self.options, self.actions = options, actions
-        shared: dict[str, Any] = {"features": view.features, "clock": clock, "log": self.log}
-        self.lanes = [
-            Lane(
+        self.rule, self.schedules, self.states, self.features, self.forms = rule, schedules, states, features, forms
+        self.clock, self.log, self.setting_names = schedules.clock, EpisodeLog(n_envs), set(settings)
+        shared: dict[str, Any] = {"features": features, "clock": self.clock, "log": self.log}
+        self.interactions = [
+            Interaction(
                 rule=rule.for_another_env() if i else rule,
                 index=i,
+                bootstrap_truncated=settings["bootstrap_truncated"],
                 now=States(forms, 1),
                 action=forms.action.column(1),
                 **shared,
@@ -52,44 +57,76 @@ class Learner:
             for i in range(n_envs)
         ]
         self.awaits_reset = np.zeros(n_envs, bool)
+        """Which envs will spend their next step on a reset, as Gymnasium's vector envs do."""
+        self.prediction_random = Random()
         self.fused: FusedRunner | None = None
         self.functions = {name: part for name, part in vars(rule).items() if isinstance(part, Approximator)}
+        self.measures_errors = isinstance(rule, PredictionRule)
         self.lock = threading.Lock()
         """Held by whoever uses the scratch arrays while other threads can run."""
         self._checked_at = 0
 
     @cached_property
-    def post(self) -> Post:
-        return Post(self)
+    def stepwise(self) -> StepwiseRunner:
+        return StepwiseRunner(self)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self)
+
+    @property
+    def estimate(self) -> Approximator:
+        """The function that TD errors are about."""
+        return next(self.functions[name] for name in ("q", "v", "critic") if name in self.functions)
+
+    @property
+    def needs_python(self) -> bool:
+        """Whether learning calls Python, for features, a policy or a schedule, or changes anything kept there."""
+        policies = self.states.policies
+        return bool(self.schedules.functions or not self.states.reader.pure or (policies and not policies.pure))
+
+    def seed(self, seed: int) -> None:
+        """Restart the random streams of the rule and of `predict`."""
+        self.rule.random.seed(seed, "agent")
+        self.prediction_random.seed(seed, "predict")
 
     def abandon_episodes(self, keep_batch: bool = False) -> None:
         """Drop all that belongs to episodes that will not be finished, except perhaps the batch being collected."""
-        for lane in self.lanes:
-            if keep_batch and lane.rule.underway:
-                lane.rule.interrupt()
-            elif lane.length or lane.rule.underway or getattr(lane.rule, "next_action", -1) >= 0:
-                lane.rule.abandon()
-            lane.episode_return, lane.length = 0.0, 0
+        for interaction in self.interactions:
+            rule = interaction.rule
+            if interaction.length or rule.batch_fields or getattr(rule, "next_action", -1) >= 0:
+                rule.abandon_episode()
+            interaction.episode_return, interaction.length = 0.0, 0
+        if not keep_batch:
+            self.rule.abandon_batch()
         self.awaits_reset[:] = False
-        if "post" in vars(self):
-            self.post.clear()
+        if "stepwise" in vars(self):
+            self.stepwise.clear()
 
-    def begin(self, observations: Any, masks: Any) -> None:
-        """Show each lane the first observation of an episode."""
-        for lane, observation, mask in zip(self.lanes, observations, masks, strict=True):
-            raw = self.reader.one(observation)
-            if self.reader.form.length:
-                raw = np.array(raw, self.reader.form.dtype, ndmin=1)
-                if not np.isfinite(raw).all():
-                    raise self.observations.outside(observation)
-            lane.see(raw, self.options.one(observation, mask, lane.index))
+    def begin_episodes(self, observations: Any, masks: Any) -> None:
+        """Show each env's first observation. This runs as Python, so that the stepwise loop need not be compiled."""
+        states, seen = self.states, States(self.states.forms, 1)
+        for interaction, observation, mask in zip(self.interactions, observations, masks, strict=True):
+            seen.xs.data[0] = states.reader.one(observation)
+            if not np.isfinite(seen.xs.data).all():
+                raise states.observations.outside(observation)
+            if not states.only_x:
+                mask = None if states.masks is None else states.masks.remember(observation, mask)
+                states.put_rest(seen, 0, observation, mask, interaction.index, False)
+            interaction.observe(seen.get(0))
 
-    def hand_over(self, history: History, with_errors: bool) -> None:
-        """Move the logged episodes into `history`."""
+    def move_log_to(self, history: History) -> None:
         if count := self.log.count:
-            names = ("returns", "lengths", "timesteps", "errors")[: 3 + with_errors]
+            names = ("returns", "lengths", "timesteps", "errors")[: 3 + self.measures_errors]
             self.log.count = 0
             history.add({name: getattr(self.log, name)[:count].copy() for name in names})
+
+    def end_errors(self, history: History) -> None:
+        """For prediction, have the history's errors end at the present one, unless they already do."""
+        meter = getattr(self.rule, "error_meter", None)
+        if meter is not None and len(meter.true_values) and meter.measured_at != self.clock.steps:
+            values = self.predictor.ask("value", meter.observations)
+            history.set_last_error(np.sqrt(np.mean((values - meter.true_values) ** 2)))
 
     def check_weights(self, thoroughly: bool = False) -> None:
         """Raise if a weight is not finite. A large table is looked at only as often as keeps the cost small."""

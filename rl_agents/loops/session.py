@@ -4,82 +4,91 @@ import contextlib
 import math
 import time
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.callbacks import Alarms, Callbacks, Glances
-from rl_agents.loops.drivers import Stepped
+from rl_agents.callbacks import Evaluations, Every, PeriodicCalls
+from rl_agents.drivers.base import VectorStep
+from rl_agents.history import History
+from rl_agents.loops.episodes import ENV, Episodes
 from rl_agents.loops.fusing import FusedRunner
 from rl_agents.loops.interrupts import uninterrupted
-from rl_agents.loops.lane import SLICE
 from rl_agents.loops.progress import progress_bar
-from rl_agents.loops.stepwise import CHOOSE, LEARN, STEPPED, STUDY
+from rl_agents.loops.stepwise import CHOOSE, STEPPED, UPDATE
+from rl_agents.sb3.callbacks import Callbacks
 from rl_envs.finite import NEVER
+from rl_envs.global_random import GlobalRandom
 
-if TYPE_CHECKING:
-    from rl_agents.agents.base import Agent
+STEPS_PER_CHECK = 256  # of the weights, while callbacks see every step
 
-STEPS_PER_LOOK_AT_CLOCK = 64
-STEPS_PER_CHECK = 256  # while callbacks see every step
+
+class Request(NamedTuple):
+    """The arguments of `learn`."""
+
+    total_timesteps: float | None
+    callback: Any
+    log_interval: Any
+    tb_log_name: str
+    reset_num_timesteps: bool
+    progress_bar: bool
+    total_episodes: int | None
 
 
 class Session:
-    """Learning under one budget, a piece at a time. `Agent.learning` makes one; use it in a `with` block."""
+    """Learning under one budget, a piece at a time. `Agent.learning` makes one; use it in a `with` block.
+
+    The session pauses whenever the user's code is to run: a callback, or whatever comes between calls of `advance`.
+    That code may change anything, so on resuming it checks the envs, the choice of loop and the schedules again.
+    """
 
     def __init__(
-        self,
-        agent: "Agent",
-        total_timesteps: int | None,
-        total_episodes: int | None,
-        callback: Any,
-        log_interval: int | str | None,
-        tb_log_name: str,
-        reset_num_timesteps: bool,
-        progress_bar: bool,
+        self, model: Any, episodes: Episodes, request: Request, start_reports: Callable[["Session"], list[Every]]
     ) -> None:
-        if total_timesteps is None and total_episodes is None:
+        """`model` is the agent that callbacks are given. `start_reports` opens its logger."""
+        steps, count = request.total_timesteps, request.total_episodes
+        if steps is None and count is None:
             raise TypeError("give total_timesteps or total_episodes")
-        if agent._driver is None:
-            raise ValueError("this agent has no env to learn on: pass env= to load, or call set_env")
-        if log_interval not in ("auto", None):
-            log_interval = checks.whole("log_interval", log_interval, 1)
-        self.agent, self.callbacks, self.shows_progress = agent, Callbacks(callback), progress_bar
-        self.restart, self.log_interval, self.tb_log_name = reset_num_timesteps, log_interval, tb_log_name
-        self.steps = None if total_timesteps is None else checks.whole("total_timesteps", total_timesteps)
-        self.episodes = None if total_episodes is None else checks.whole("total_episodes", total_episodes)
-        self.stopped, self.glances = False, Glances()
-        self.unlearned = 0
-        """While a callback runs: how many steps the envs have taken that the rule has not yet seen."""
-        self.ending: list[tuple[float, int]] = []
-        """The return and length of each episode that those steps end."""
+        if request.log_interval not in ("auto", None):
+            request = request._replace(log_interval=checks.whole("log_interval", request.log_interval, 1))
+        self.steps = None if steps is None else checks.whole("total_timesteps", steps)
+        self.n_episodes = None if count is None else checks.whole("total_episodes", count)
+        self.model, self.episodes, self.request, self._start_reports = model, episodes, request, start_reports
+        self.callbacks, self.evaluations = Callbacks(request.callback), Evaluations()
+        self.stopped = self._fused_is_stale = False
+        self._streams: GlobalRandom | None = None
 
     def __enter__(self) -> Self:
-        agent = self.agent
-        if agent._session is not None:
+        episodes, self.learner = self.episodes, self.model.learner
+        if episodes.learning:
             raise RuntimeError("this agent is already learning")
-        if self.restart:
-            agent._restart_counts()
-        self.learner, self.clock = agent._learner, agent._clock
-        clock, self.first_step, self.started = self.clock, self.clock.steps, time.time()
+        self.clock = clock = self.learner.clock
+        if self.request.reset_num_timesteps:
+            clock.steps = clock.episodes = 0
+            episodes.history, episodes.source = History(), None
+            episodes.successes.clear()
+        self.first_step, self.started = clock.steps, time.time()
         self.end_steps = NEVER if self.steps is None else clock.steps + self.steps
-        self.end_episodes = NEVER if self.episodes is None else clock.episodes + self.episodes
+        self.end_episodes = NEVER if self.n_episodes is None else clock.episodes + self.n_episodes
         clock.step_share = 0.0 if self.steps is None else 1 / max(self.end_steps, 1)
-        clock.episode_share = 0.0 if self.episodes is None else 1 / max(self.end_episodes, 1)
-        self._join_envs(keep_batch=False)
+        clock.episode_share = 0.0 if self.n_episodes is None else 1 / max(self.end_episodes, 1)
         with contextlib.ExitStack() as cleanup:
-            cleanup.callback(setattr, agent, "_session", None)
-            agent._session = self
-            bar = progress_bar(type(agent).__name__, clock) if self.shows_progress else None
-            self._show_progress = None if bar is None else cleanup.enter_context(bar)
-            report = agent._start_logging(self)
-            self.reports = Alarms([report] if report else [], clock)
-            self.alarms = Alarms(self.callbacks.periodic, clock)
-            if self.callbacks.stepwise:
-                self.callbacks.start(agent, self._locals())
-                self.envs_may_differ = True
+            cleanup.callback(episodes.close)
+            try:
+                self._resume(keep_batch=False)
+                bar = progress_bar(type(self.model).__name__, clock) if self.request.progress_bar else None
+                self._show_progress = None if bar is None else cleanup.enter_context(bar)
+                self.reports = PeriodicCalls(self._start_reports(self), clock)
+                self.periodic = PeriodicCalls(self.callbacks.periodic, clock)
+                if self.callbacks.stepwise:
+                    self._pause()
+                    self.callbacks.start(self.model, self._locals())
+            finally:
+                self._use_streams(None)
             self._cleanup = cleanup.pop_all()
+        self._pause()
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
@@ -87,173 +96,176 @@ class Session:
             if error is None and not self.stopped:
                 self.callbacks.end_rollout()
         if error is None:
+            self.learner.end_errors(self.episodes.history)
+            if self.learner.states.masks is not None and self.driver.can_fuse:
+                self.learner.states.masks.read_tables(self.driver.singles)
             self.callbacks.end()
             self._warn_if_nothing_was_learned()
 
     def _locals(self) -> dict[str, Any]:
-        return {
-            "self": self.agent,
-            "env": self.agent.get_env(),
+        return self.request._asdict() | {
+            "self": self.model,
+            "env": self.episodes.vec_env(),
             "total_timesteps": math.inf if self.steps is None else self.end_steps,
-            "log_interval": self.log_interval,
-            "tb_log_name": self.tb_log_name,
-            "reset_num_timesteps": self.restart,
         }
 
-    def _join_envs(self, keep_batch: bool) -> None:
-        """Go on with the envs' episodes if the lanes are still in step with them, and otherwise begin new ones."""
-        agent = self.agent
-        if agent._driver is None:
-            raise ValueError("the agent's env was taken away during learn")
-        self.driver = agent._driver
-        self.driver.successes = agent.ep_success_buffer
-        if not agent._in_step() or self.learner.options.chosen == {}:  # actions chosen in Python are never saved
-            agent._begin_episodes(keep_batch)
+    def _pause(self) -> None:
+        if not self.episodes.paused:
+            self._refresh_schedules(steered=False)
+            self.episodes.pause()
+
+    def _resume(self, keep_batch: bool = True) -> None:
+        """Go on with the envs' episodes if the learner is still in step with them, and otherwise begin new ones."""
+        episodes, learner = self.episodes, self.learner
+        self.driver = driver = episodes.check_envs(len(learner.interactions))
+        driver.connect(getattr(learner.rule, "normalizer", None))
         self._choose_loop()
+        begins = episodes.source != ENV or learner.states.chosen == {}  # actions chosen in Python are never saved
+        if begins and episodes.env_seed is not None:
+            episodes.global_random = GlobalRandom(episodes.env_seed)
+        self._use_streams(episodes.global_random if learner.fused is None else None)
+        if begins:
+            episodes.begin(learner, driver, keep_batch)
+        self._refresh_schedules(steered=True)
 
     def _choose_loop(self) -> None:
-        agent, learner = self.agent, self.learner
-        envs = self.driver.envs if agent.fuse and not self.callbacks.see_every_step else []
-        learner.fused = FusedRunner.of(learner, envs, learner.fused)
-        agent.compiled, self.envs_may_differ = learner.fused is not None, False
+        fuses = self.model.fuse and self.driver.can_fuse and not self.callbacks.see_every_step
+        self.learner.fused = FusedRunner.of(self.learner, self.driver.singles) if fuses else None
+        self.episodes.fused, self._fused_is_stale = self.learner.fused is not None, False
+
+    def _use_streams(self, streams: GlobalRandom | None) -> None:
+        """Have `random` and `np.random` draw from `streams`, or with None from the caller's own again."""
+        if streams is not self._streams:
+            if self._streams is not None:
+                self._streams.__exit__()
+            self._streams = streams and streams.__enter__()
+
+    def _refresh_schedules(self, steered: bool) -> None:
+        n_envs = len(self.learner.interactions)
+        self._schedules_due = self.learner.schedules.refresh(n_envs, steered, self.callbacks.see_every_step)
 
     @property
     def finished(self) -> bool:
         """Whether the budget is spent, or a callback has asked to stop."""
-        return self.stopped or (self._steps_left() <= 0 and not self.learner.rule.ready())
+        return self.stopped or (self._steps_left() <= 0 and not self.learner.rule.batch_ready())
 
     def _steps_left(self) -> int:
         """As in SB3, agents that learn from batches finish the one that they have begun."""
         if self.clock.episodes >= self.end_episodes:
             return 0
         left = self.end_steps - self.clock.steps
-        return left if left > 0 or self.clock.steps == self.first_step else self.learner.rule.steps_owed()
+        return left if left > 0 or self.clock.steps == self.first_step else self.learner.rule.steps_to_fill_batch()
 
     def advance(self, steps: int | None = None) -> bool:
         """Learn for that many more steps, or to the end of the budget. Return whether any budget is left."""
-        agent, clock, rule = self.agent, self.clock, self.learner.rule
-        pause = NEVER if steps is None else min(clock.steps + checks.whole("steps", steps, -NEVER, NEVER), NEVER)
-        while not self.finished and (clock.steps < pause or rule.ready()):
-            if agent._driver is not self.driver or not agent._in_step():
-                self._join_envs(keep_batch=True)
-            before = clock.steps
-            self._advance_once(pause)
-            checks_due = clock.steps // STEPS_PER_CHECK > before // STEPS_PER_CHECK or self.finished
-            if checks_due or not self.callbacks.see_every_step:
-                self.learner.check_weights()
-                if self._show_progress is not None:
-                    self._show_progress()
-            if not rule.ready():
-                self.glances.take(clock.steps)
-                self.reports.ring(agent)
-                answers = self.alarms.ring(agent)
-                self.envs_may_differ |= bool(answers)
-                self.stopped |= not all(answers)
+        clock, rule = self.clock, self.learner.rule
+        goal = NEVER if steps is None else min(clock.steps + checks.whole("steps", steps, -NEVER, NEVER), NEVER)
+        try:
+            while not self.finished and (clock.steps < goal or rule.batch_ready()):
+                before = clock.steps
+                self._advance_once(goal)
+                checks_due = clock.steps // STEPS_PER_CHECK > before // STEPS_PER_CHECK or self.finished
+                if checks_due or not self.callbacks.see_every_step:
+                    self.learner.check_weights()
+                    if self._show_progress is not None:
+                        self._show_progress()
+                if not rule.batch_ready():
+                    self.evaluations.call_due(clock.steps)
+                    self.reports.call_due(self.model)
+                    if self.periodic.any_due():
+                        self._pause()
+                        self.stopped |= not self.periodic.call_due(self.model)
+            self._pause()
+        finally:
+            self._use_streams(None)
         return not self.finished
 
-    def _advance_once(self, pause: int) -> None:
+    def _advance_once(self, goal: int) -> None:
         """Go as far as the next thing that Python must do, or for a slice of time."""
-        clock, callbacks, n_envs = self.clock, self.callbacks, self.driver.n_envs
-        steps, episodes = clock.steps, clock.episodes
+        clock, callbacks, learner = self.clock, self.callbacks, self.learner
+        if self.episodes.paused or self._fused_is_stale or self.episodes.source != ENV:
+            self._resume()
+        else:
+            self._refresh_schedules(steered=False)
+        steps, episodes, n_envs = clock.steps, clock.episodes, self.driver.n_envs
         uneven = callbacks.stepwise and not self.driver.steps_evenly
-        quiet_rounds, quiet_episodes = (0, 0) if uneven else callbacks.quiet(steps, n_envs)
-        if not (quiet_rounds or self.learner.rule.ready()):
+        idle_rounds, idle_episodes = (0, 0) if uneven else callbacks.idle_for(steps, n_envs)
+        if not (idle_rounds or learner.rule.batch_ready()):
             self._step_with_callbacks()
             return
-        stop_steps = min(pause, steps + min(self._steps_left(), quiet_rounds * n_envs), *self._soonest("steps"))
-        stop_episodes = min(self.end_episodes, episodes + quiet_episodes, *self._soonest("episodes"))
-        if self.envs_may_differ and self.learner.fused is not None:
-            self._choose_loop()
-        fused = self.learner.fused
+        stop_steps = min(goal, steps + min(self._steps_left(), idle_rounds * n_envs), *self._due("steps"))
+        stop_episodes = min(self.end_episodes, episodes + idle_episodes, *self._due("episodes"))
+        fused = learner.fused
         if fused is not None:
             fused.compile()
         with contextlib.nullcontext() if fused is None else uninterrupted():
-            self.agent._following = None  # after an error, an env may have stepped without the agent
+            self.episodes.source = None  # after an error, an env may have stepped without the agent
             try:
                 if fused is None:
-                    self._run_stepwise(min(stop_steps, self.glances.due), stop_episodes)
+                    learner.stepwise.run(self.driver, min(stop_steps, self.evaluations.due), stop_episodes)
                 else:
-                    self.envs_may_differ = not fused.run(stop_steps, stop_episodes, self.glances)
+                    self._fused_is_stale = not fused.run(stop_steps, stop_episodes, self.evaluations)
             finally:
-                self.learner.hand_over(self.agent.history, self.agent.measures_errors)
+                learner.move_log_to(self.episodes.history)
                 taken = clock.steps - steps
-                callbacks.skipped(taken // n_envs, taken, clock.episodes - episodes, clock.steps)
-            self._note_position()
+                callbacks.catch_up(taken // n_envs, taken, clock.episodes - episodes, clock.steps)
+            self.episodes.source = ENV
 
-    def _soonest(self, unit: str) -> tuple[int, int]:
-        return self.reports.soonest(unit), self.alarms.soonest(unit)
-
-    def _note_position(self) -> None:
-        self.agent._following, self.agent._position = "env", self.driver.position()
-
-    def _run_stepwise(self, stop_steps: int, stop_episodes: int) -> None:
-        post, step = self.learner.post, self.driver.step
-        post.loop.stop_steps, post.loop.stop_episodes = stop_steps, stop_episodes
-        exchange, deadline = post.exchange, time.monotonic() + SLICE
-        status = exchange(STUDY | CHOOSE)
-        while not status:
-            for _ in range(STEPS_PER_LOOK_AT_CLOCK):
-                step(post, False)
-                if status := exchange(LEARN | STUDY | CHOOSE):
-                    break
-            if time.monotonic() > deadline:
-                post.loop.stop_steps = 0
-        post.understand(status)
+    def _due(self, unit: str) -> tuple[int, int, int]:
+        return self.reports.soonest(unit), self.periodic.soonest(unit), self._schedules_due[unit == "episodes"]
 
     def _step_with_callbacks(self) -> None:
         """One step of every env, shown to the callbacks before the rule learns from it."""
-        agent, post, rule, episodes = self.agent, self.learner.post, self.learner.rule, self.clock.episodes
+        episodes, runner, rule, ended = self.episodes, self.learner.stepwise, self.learner.rule, self.clock.episodes
         if not self.callbacks.in_rollout:
+            self._pause()
             self.callbacks.start_rollout()
-            return  # the callbacks may have moved the env
-        post.loop.stop_steps = post.loop.stop_episodes = NEVER
-        agent._following = None
-        post.send(CHOOSE)
-        actions, stepped = post.actions(), self.driver.step(post, True)
-        assert stepped is not None
-        rewards = stepped.rewards.tolist()
+            return
+        runner.loop.stop_steps = runner.loop.stop_episodes = NEVER
+        episodes.source = None
+        runner.work(CHOOSE)
+        actions, step = runner.actions(), self.driver.step(runner, True)
+        assert step is not None
+        rewards, episodes.source = step.rewards.tolist(), ENV
         try:
-            self._note_position()
-            self._announce(stepped)
-            shown = {"actions": actions, "clipped_actions": actions, **stepped._asdict()}
-            self.stopped = not self.callbacks.step(shown)
-            self._reshape_rewards(rewards, stepped.rewards.tolist())
+            episodes.pause()
+            self._announce(step)
+            self.stopped = not self.callbacks.step({"actions": actions, "clipped_actions": actions, **step._asdict()})
+            self._reshape_rewards(rewards, step.rewards.tolist())
         finally:
-            following, agent._following = agent._following, None
-            self.unlearned, self.ending, self.envs_may_differ = 0, [], True
-            post.send(LEARN)
-            self.learner.hand_over(agent.history, agent.measures_errors)
-            agent._following = following
-        if not self.stopped and (rule.ready() if rule.underway else self.clock.episodes > episodes):
+            source, episodes.source, episodes.unlearned, episodes.ending = episodes.source, None, 0, []
+            self._refresh_schedules(steered=True)
+            runner.work(UPDATE)
+            self.learner.move_log_to(episodes.history)
+            episodes.source = source
+        if not self.stopped and (rule.batch_ready() if rule.batch_fields else self.clock.episodes > ended):
             self.callbacks.end_rollout()
 
-    def _announce(self, stepped: Stepped) -> None:
+    def _announce(self, step: VectorStep) -> None:
         """Let callbacks see the step as done, with what `Monitor` would add had SB3 wrapped the env in one."""
-        post = self.learner.post
-        self.unlearned = sum(event & STEPPED for event in post.events)
-        for i in np.flatnonzero(stepped.dones).tolist():
-            lane, seconds = self.learner.lanes[i], round(time.time() - self.started, 6)
-            total, length = lane.episode_return + post.rewards[i], lane.length + 1
-            self.ending.append((total, length))
-            stepped.infos[i].setdefault("episode", {"r": round(total, 6), "l": length, "t": seconds})
+        runner = self.learner.stepwise
+        self.episodes.unlearned = sum(event & STEPPED for event in runner.events)
+        for i in np.flatnonzero(step.dones).tolist():
+            interaction, seconds = self.learner.interactions[i], round(time.time() - self.started, 6)
+            total, length = interaction.episode_return + runner.rewards[i], interaction.length + 1
+            self.episodes.ending.append((total, length))
+            step.infos[i].setdefault("episode", {"r": round(total, 6), "l": length, "t": seconds})
 
     def _reshape_rewards(self, given: list[float], edited: list[float]) -> None:
         """As in SB3, the rule learns from rewards that a callback has edited. The history keeps the env's."""
-        post = self.learner.post
+        runner = self.learner.stepwise
         for i in range(len(given)) if edited != given else ():
-            if edited[i] != given[i] and post.events[i] & STEPPED:
-                self.learner.lanes[i].episode_return += post.rewards[i] - edited[i]
-                post.rewards[i] = edited[i]
+            if edited[i] != given[i] and runner.events[i] & STEPPED:
+                reward = self.driver.reward_for_rule(edited[i])
+                runner.add_to_return(i, runner.rewards[i] - reward)
+                runner.rewards[i] = reward
 
     def _warn_if_nothing_was_learned(self) -> None:
         steps, held = self.clock.steps - self.first_step, getattr(self.learner.rule, "episode", None)
-        if (
-            self.agent.waits_for_episodes
-            and held is not None
-            and 1 < self.clock.steps == steps <= held.count * self.driver.n_envs
-        ):
+        waits = self.model.waits_for_episodes and held is not None
+        if waits and 1 < self.clock.steps == steps <= held.count * self.driver.n_envs:  # type: ignore[union-attr]
             warnings.warn(
-                f"{type(self.agent).__name__} has learned nothing yet: no episode ended in {steps:,} steps. Learn for "
-                f"longer, give the env a time limit, or lower buffer_size (now {len(held.rewards):,})",
+                f"{type(self.model).__name__} has learned nothing yet: no episode ended in {steps:,} steps. Learn for "
+                f"longer, give the env a time limit, or lower buffer_size (now {self.model.buffer_size:,})",
                 stacklevel=4,
             )

@@ -1,12 +1,15 @@
 """The stepwise loop: Python steps any env, and makes one compiled call for each step."""
 
 import math
+import time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rl_agents.experience import Forms, Scalars, States
-from rl_agents.loops.lane import SLICE, Lane, Loop
+from rl_agents.drivers.base import Driver
+from rl_agents.experience import Scalars, States
+from rl_agents.loops.interaction import SLICE, Interaction, Loop
+from rl_agents.rules.base import ActionValueRule
 from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.compiled.primitives import processor_seconds
 
@@ -14,62 +17,60 @@ if TYPE_CHECKING:
     from rl_agents.loops.learner import Learner
 
 STEPPED, TERMINATED, TRUNCATED, RESET = 1, 2, 4, 8  # what happened to an env
-LEARN, STUDY, CHOOSE = 1, 2, 4  # what to do about it
+UPDATE, LEARN_BATCH, CHOOSE = 1, 2, 4  # what to do about it
 GO_ON, PAUSED, BAD_REWARD, BAD_OBSERVATION = range(4)
+STEPS_PER_CHECK = 64  # of the time
+ROUNDING = 1e-6  # Monitor rounds returns to this
 
 
-class Mailbox(Part, trusted=True):
-    """What Python and the compiled rule hand each other, with a place for each env."""
+class StepBuffer(Part, trusted=True):
+    """The latest step of each env, on its way between Python and compiled code."""
 
     events: Array
     rewards: Array
     returns: Array  # an episode's return as a wrapper reports it, or NaN
-    arrived: States
-    fresh: States
+    next_states: States
+    first_states: States  # of the episode after, if the env was reset
     actions: Scalars
     awaits_reset: Array
 
 
 class StepwiseLoop(Loop, trusted=True):
-    lanes: list[Lane]
-    mailbox: Mailbox
+    interactions: list[Interaction]
+    buffer: StepBuffer
 
-    def exchange(self, work: int) -> int:
-        mailbox = self.mailbox
-        if work & LEARN:
-            for i in range(len(self.lanes)):
-                if mailbox.events[i] & STEPPED and not math.isfinite(mailbox.rewards[i]):
+    def work(self, tasks: int) -> int:
+        buffer = self.buffer
+        if tasks & UPDATE:
+            for i in range(len(self.interactions)):
+                if buffer.events[i] & STEPPED and not math.isfinite(buffer.rewards[i]):
                     return BAD_REWARD
-                if not (mailbox.arrived.xs.is_finite(i) and mailbox.fresh.xs.is_finite(i)):
+                if not (buffer.next_states.xs.is_finite(i) and buffer.first_states.xs.is_finite(i)):
                     return BAD_OBSERVATION
-            for i in range(len(self.lanes)):
-                self.deliver(self.lanes[i], i, mailbox.events[i])
-                mailbox.events[i] = 0
-        if work & STUDY and self.rule.ready() and not self.study(processor_seconds() + SLICE):
+            for i in range(len(self.interactions)):
+                self.update(self.interactions[i], i, buffer.events[i])
+                buffer.events[i] = 0
+        if tasks & LEARN_BATCH and self.rule.batch_ready() and not self.learn_batch(processor_seconds() + SLICE):
             return PAUSED
-        if work & CHOOSE:
+        if tasks & CHOOSE:
             if self.must_stop():
                 return PAUSED
-            for i in range(len(self.lanes)):
-                if not mailbox.awaits_reset[i]:
-                    self.lanes[i].choose()
-                mailbox.actions.put(i, self.lanes[i].action.get(0))
+            for i in range(len(self.interactions)):
+                if not buffer.awaits_reset[i]:
+                    self.interactions[i].choose()
+                buffer.actions.put(i, self.interactions[i].action.get(0))
         return GO_ON
 
-    def deliver(self, lane: Lane, i: int, events: int) -> None:
-        mailbox = self.mailbox
+    def update(self, interaction: Interaction, i: int, events: int) -> None:
+        buffer, terminated, truncated = self.buffer, events & TERMINATED != 0, events & TRUNCATED != 0
         if events & STEPPED:
-            arrived = mailbox.arrived.get(i)
-            lane.learn(
-                mailbox.rewards[i], arrived.x, arrived.options, events & TERMINATED != 0, events & TRUNCATED != 0
-            )
-        if events & (TERMINATED | TRUNCATED):
-            if not math.isnan(mailbox.returns[i]):
-                lane.episode_return, mailbox.returns[i] = mailbox.returns[i], math.nan
-            lane.end_episode()
+            interaction.learn(buffer.rewards[i], buffer.next_states.get(i), terminated, truncated)
+        if terminated or truncated:
+            if not math.isnan(buffer.returns[i]):
+                interaction.episode_return, buffer.returns[i] = buffer.returns[i], math.nan
+            interaction.end_episode()
         if events & RESET:
-            fresh = mailbox.fresh.get(i)
-            lane.see(fresh.x, fresh.options)
+            interaction.observe(buffer.first_states.get(i))
 
 
 def _fast(array: Array) -> Any:
@@ -77,64 +78,100 @@ def _fast(array: Array) -> Any:
     return array.data if array.ndim == 1 else array
 
 
-class Post:
-    """Python's side of the mailbox. Drivers read actions from it, and write what the envs did."""
+class StepwiseRunner:
+    """Python's side of the stepwise loop. A driver takes actions from it, and tells it what the envs did."""
 
     def __init__(self, learner: "Learner") -> None:
-        n, self.learner, self.options = len(learner.lanes), learner, learner.options
-        forms = Forms(learner.reader.form, learner.options.form, learner.actions.form)
-        self.mailbox = box = Mailbox(
+        n, states = len(learner.interactions), learner.states
+        self.learner, self.states, self.observations = learner, states, states.observations
+        self.mask_source, self.awaits_reset = states.mask_source, learner.awaits_reset
+        self.buffer = buffer = StepBuffer(
             events=np.zeros(n, np.int64),
             rewards=np.zeros(n),
             returns=np.full(n, np.nan),
-            arrived=States(forms, n),
-            fresh=States(forms, n),
+            next_states=States(states.forms, n),
+            first_states=States(states.forms, n),
             actions=learner.forms.action.column(n),
             awaits_reset=learner.awaits_reset,
         )
-        self.loop = StepwiseLoop(
-            rule=learner.rule, clock=learner.clock, log=learner.log, lanes=learner.lanes, mailbox=box
+        shared: dict[str, Any] = dict(rule=learner.rule, clock=learner.clock, log=learner.log)
+        self.loop = StepwiseLoop(interactions=learner.interactions, buffer=buffer, **shared)
+        self._work, self._read, self._only_x = Kernel(self.loop, "work").call, states.reader.one, states.only_x
+        self.events, self.rewards = _fast(buffer.events), _fast(buffer.rewards)
+        self._next_xs, self._first_xs = _fast(buffer.next_states.xs.data), _fast(buffer.first_states.xs.data)
+        plain_actions = states.actions.n and not states.actions.start
+        self.chosen = (
+            _fast(buffer.actions.data) if plain_actions else states.chosen if states.chosen is not None else self
         )
-        self.exchange = Kernel(self.loop, "exchange").call
-        self.read, self.has_options = learner.reader.one, forms.options.dtype is not None
-        self.events, self.rewards = _fast(box.events), _fast(box.rewards)
-        self.arrived, self.fresh = _fast(box.arrived.xs.data), _fast(box.fresh.xs.data)
-        self.plain_actions = learner.actions.n and not learner.actions.start
-        self.chosen = _fast(box.actions.data) if self.plain_actions else _Converted(self)
+        """Indexed by env, its action."""
+
+    def __getitem__(self, i: int) -> Any:
+        return self.states.actions.to_env(self.buffer.actions.data[i : i + 1])[0]
 
     def actions(self) -> Array:
-        """The action for each env."""
-        if self.options.chosen is not None:
-            return np.array([self.options.chosen[i] for i in range(len(self.events))])
-        return self.learner.actions.to_env(self.mailbox.actions.data)
+        """The actions of all the envs."""
+        if self.states.chosen is not None:
+            return np.array([self.chosen[i] for i in range(len(self.events))])
+        return self.states.actions.to_env(self.buffer.actions.data)
 
     def stepped(self, i: int, observation: Any, reward: Any, terminated: Any, truncated: Any, mask: Any = None) -> None:
-        self.arrived[i] = self.read(observation)
+        self._next_xs[i] = self._read(observation)
         try:
             self.rewards[i] = reward
         except TypeError:
             if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
                 raise TypeError(f"a reward must be a number, not {reward!r}") from None
             self.rewards[i] = float(np.ravel(reward)[0])
-        if self.has_options:
-            self.mailbox.arrived.options.data[i] = self.options.one(observation, mask, i, bool(terminated))
+        if not self._only_x:
+            self.states.arrive(self.buffer.next_states, i, observation, mask, bool(terminated))
         self.events[i] = STEPPED + (TERMINATED if terminated else 0) + (TRUNCATED if truncated else 0)
 
     def reset(self, i: int, observation: Any, mask: Any = None) -> None:
-        self.fresh[i] = self.read(observation)
-        if self.has_options:
-            self.mailbox.fresh.options.data[i] = self.options.one(observation, mask, i)
+        self._first_xs[i] = self._read(observation)
+        if not self._only_x:
+            self.states.arrive(self.buffer.first_states, i, observation, mask)
         self.events[i] |= RESET
 
-    def send(self, work: int) -> bool:
-        """Have the rule do `work`. Return whether it did all of it."""
-        return self.understand(self.exchange(work))
+    def last_mask(self, info: Any) -> Any:
+        """The mask of an episode's last observation, in a vector env that has already reset, or None if unknown."""
+        if self.states.masks is None:
+            return None
+        matters = isinstance(self.learner.rule, ActionValueRule)  # a state's value does not depend on it
+        return info.get("action_mask", None if matters else self.states.masks.all_legal)
 
-    def understand(self, status: int) -> bool:
+    def add_to_return(self, i: int, amount: float) -> None:
+        """Count a reward in the history that the rule is not shown."""
+        self.learner.interactions[i].episode_return += amount
+
+    def correct_return(self, i: int, recorded: Any) -> None:
+        """Put a wrapper's record of the return of env i's ending episode in the history, if it differs."""
+        recorded = np.asarray(recorded).item()
+        if abs(recorded - self.learner.interactions[i].episode_return - self.rewards[i]) > ROUNDING:
+            self.buffer.returns[i] = recorded
+
+    def run(self, driver: Driver, stop_steps: int, stop_episodes: int) -> None:
+        """Run for a slice of time, or to either limit."""
+        self.loop.stop_steps, self.loop.stop_episodes = stop_steps, stop_episodes
+        work, step, deadline = self._work, driver.step, time.monotonic() + SLICE
+        status = work(LEARN_BATCH | CHOOSE)
+        while not status:
+            for _ in range(STEPS_PER_CHECK):
+                step(self, False)
+                if status := work(UPDATE | LEARN_BATCH | CHOOSE):
+                    break
+            if time.monotonic() > deadline:
+                self.loop.stop_steps = 0
+        self._check(status)
+
+    def work(self, tasks: int) -> bool:
+        """Have the rule do these tasks. Return whether it did all of them."""
+        return self._check(self._work(tasks))
+
+    def _check(self, status: int) -> bool:
         if status in (GO_ON, PAUSED):
             return status == GO_ON
         self.learner.check_weights(thoroughly=True)
-        rewards = self.mailbox.rewards.copy()
+        rewards = self.buffer.rewards.copy()
         self.clear()
         if status == BAD_REWARD:
             raise ValueError(
@@ -143,17 +180,6 @@ class Post:
         raise ValueError("an observation or its features hold NaN or infinity; that step was not learned from")
 
     def clear(self) -> None:
-        box = self.mailbox
-        box.events[:], box.rewards[:], box.returns[:], box.arrived.xs.data[:], box.fresh.xs.data[:] = 0, 0, np.nan, 0, 0
-
-
-class _Converted:
-    """The actions one at a time, for spaces in which the rule's are not the env's."""
-
-    def __init__(self, post: Post) -> None:
-        self.post = post
-
-    def __getitem__(self, i: int) -> Any:
-        if self.post.options.chosen is not None:
-            return self.post.options.chosen[i]
-        return self.post.learner.actions.to_env(self.post.mailbox.actions.data[i : i + 1])[0]
+        buffer = self.buffer
+        buffer.events[:], buffer.rewards[:], buffer.returns[:] = 0, 0, np.nan
+        buffer.next_states.xs.data[:] = buffer.first_states.xs.data[:] = 0

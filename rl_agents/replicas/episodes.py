@@ -62,7 +62,7 @@ def replicate(
     for run in range(len(seeds)):
         diverged[run] = not trainer.train(run, with_history=True)
         if not columns:
-            names = ("returns", "lengths", "errors")[: 2 + trainer.agent.measures_errors]
+            names = ("returns", "lengths", "errors")[: 2 + trainer.agent.learner.measures_errors]
             columns = {name: np.full((len(seeds), total_episodes), np.nan) for name in names}
         if not diverged[run]:
             for name, column in columns.items():

@@ -7,6 +7,7 @@ import numpy as np
 
 from rl_agents.agents.base import Agent
 from rl_agents.loops.fused import Simulator
+from rl_agents.saving.state import slots
 from rl_envs.compiled import Array, Part, separate
 from rl_envs.compiled.random import PCG64
 from rl_envs.dynamics import Dynamics
@@ -46,7 +47,7 @@ def _arrays(values: Iterable[Any]) -> list[Array]:
 
 def agent_memory(agent: Agent, roots: Iterable[Part], seen: set[int]) -> list[Any]:
     """All that learning can change: the arrays that `agent` would save, and every number in the parts under `roots`."""
-    saved = _arrays(slot.read() for slots in agent._slots() for slot in slots.values())
+    saved = _arrays(slot.read() for group in slots(agent.learner) for slot in group.values())
     return [*saved, *(part._q for root in roots for part in _parts(root, seen))]
 
 

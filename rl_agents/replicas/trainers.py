@@ -9,11 +9,11 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rl_agents.agents.base import Agent
 from rl_agents.experience import Rows
-from rl_agents.history import History
 from rl_agents.loops.learner import DivergenceError
 from rl_agents.replicas.seeding import env_streams
 from rl_agents.replicas.snapshot import Snapshot
 from rl_agents.rules.base import Rule
+from rl_agents.saving.state import slots
 from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.finite import NEVER
 
@@ -41,7 +41,7 @@ class Trainer:
         """Leave `agent` as it is at the end of `run`. Return whether its weights stayed finite."""
         self.agent = self.build(run)
         try:
-            self.agent.learn(log_interval=None, **self.budget)._learner.check_weights(thoroughly=True)
+            self.agent.learn(log_interval=None, **self.budget).learner.check_weights(thoroughly=True)
         except DivergenceError:
             return False
         return True
@@ -52,18 +52,23 @@ class Rewinder(Trainer):
 
     def adopt(self, agent: Agent, spared: Collection[Part]) -> bool:
         """Get ready to use `agent` for every run. Return whether that gives what new agents would."""
-        learner = agent._learner
-        if agent.env is not self.env or agent.n_envs > 1 or type(learner.rule).ready is not Rule.ready:
+        learner = agent.learner
+        if (
+            agent.env is not self.env
+            or agent.n_envs > 1
+            or learner.needs_python
+            or type(learner.rule).batch_ready is not Rule.batch_ready
+        ):
             return False
         if not _same(_start(agent), _start(self.build(1))):
             return False
         with agent.learning(log_interval=None, **self.budget) as session:
             self.stop_steps, self.stop_episodes = session.end_steps, session.end_episodes
-        if (fused := learner.fused) is None or fused.links[0].twin.steps_allowed() < NEVER // 2:
+        if (fused := learner.fused) is None or fused.envs[0].twin.steps_allowed() < NEVER // 2:
             return False
-        if not set(map(type, fused.links[0].wrappers)) <= {TimeLimit, OrderEnforcing, PassiveEnvChecker}:
+        if not set(map(type, fused.envs[0].wrappers)) <= {TimeLimit, OrderEnforcing, PassiveEnvChecker}:
             return False  # a monitor has to be told of each episode
-        fused.links[0].pull(fused.simulators[0])
+        fused.envs[0].pull(fused.simulators[0])
         fused.loop.stop_steps, fused.loop.stop_episodes = self.stop_steps, self.stop_episodes
         snapshot = Snapshot(agent, fused.simulators[0], env_streams(np.array(self.seeds)), spared)
         self.agent, self.learner = agent, learner
@@ -76,23 +81,24 @@ class Rewinder(Trainer):
         self.begin.call(run)
         learner.rule.random.seed(self.seeds[run], "agent")
         if with_history:
-            vars(agent).update(history=History(), seed=self.seeds[run])
-            agent._prediction_random.seed(self.seeds[run], "predict")
+            agent.history.__init__()  # type: ignore[misc]
+            agent.set_random_seed(self.seeds[run])
         while True:
             self.advance.call()
             if with_history:
-                learner.hand_over(agent.history, agent.measures_errors)
+                learner.move_log_to(agent.history)
             for is_finite in self.finite:
                 if not is_finite.call(0):
                     return False
             if learner.clock.steps >= self.stop_steps or learner.clock.episodes >= self.stop_episodes:
+                learner.end_errors(agent.history)
                 return True
             learner.log.count = 0
 
 
 def _start(agent: Agent) -> dict[str, Any]:
     """All that an untrained agent is, but for its random streams."""
-    facts = agent.settings | {key: slot.read() for key, slot in agent._slots()[0].items()}
+    facts = agent.settings | {key: slot.read() for key, slot in slots(agent.learner)[0].items()}
     return {key: value for key, value in facts.items() if key not in SEEDED} | {"class": type(agent)}
 
 

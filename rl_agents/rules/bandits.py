@@ -10,35 +10,36 @@ import numpy as np
 
 from rl_agents.approximators.linear import Table, dot
 from rl_agents.experience import State, Transition
-from rl_agents.rules.base import ValueRule
+from rl_agents.rules.base import ActionValueRule
 from rl_agents.rules.choices import any_best
+from rl_agents.rules.exploration import epsilon_greedy
 from rl_agents.rules.policy_gradient import PolicyRule
-from rl_envs.compiled import Array, compiled, separate
+from rl_envs.compiled import Array, Derived, Scratch, compiled, separate
 from rl_envs.compiled.primitives import window
 from rl_envs.compiled.random import Random, normal_quantile
 
 DRAWS_FOR_PROBABILITIES = 4096
 
 
-class ScoringRule(ValueRule, trusted=True):
+class ScoringRule(ActionValueRule, trusted=True):
     """Pulls the arm with the highest score, and moves that arm's estimate toward the reward. Eq. 2.3."""
 
-    scratch: Array
+    all_scores: Scratch[Array]
 
     def score(self, state: State, action: int, random: Random) -> float:
         raise NotImplementedError
 
     def scores(self, state: State, random: Random) -> Array:
-        scores = window(self.scratch, 0, self.q.n_outputs)
+        scores = window(self.all_scores, 0, self.q.n_outputs)
         for action in range(len(scores)):
             scores[action] = self.score(state, action, random)
         return scores
 
     def sample(self, state: State, random: Random) -> int:
-        return any_best(self.scores(state, random), state.options, random)
+        return any_best(self.scores(state, random), state.mask, random)
 
     def probabilities(self, state: State, out: Array) -> None:
-        self.epsilon_greedy(self.scores(state, self.random), state, out)
+        epsilon_greedy(0.0, self.scores(state, self.random), state.mask, out)
 
     def update(self, step: Transition) -> None:
         self.average(step)
@@ -48,15 +49,14 @@ class ScoringRule(ValueRule, trusted=True):
 
 
 class UCBRule(ScoringRule, trusted=True):
-    saved = ("times",)
     q: Table
     c: float
     times: Array  # each state's pulls so far: summing the visits would make the logarithm wait for the last pull
-    inverse_roots: Array = 1 / np.sqrt(np.arange(1, 2049))  # roots and divisions are most of a step
+    inverse_roots: Derived[Array] = 1 / np.sqrt(np.arange(1, 2049))  # roots and divisions are most of a step
 
     def scores(self, state: State, random: Random) -> Array:
         """Q(a) + c √(ln t / N(a)), and infinity for an arm not yet tried. Sutton & Barto, eq. 2.10."""
-        scores = window(self.scratch, 0, self.q.n_outputs)
+        scores = window(self.all_scores, 0, self.q.n_outputs)
         width = self.c * math.sqrt(math.log(self.times[state.x] + 1))
         for action in range(len(scores)):
             pulls = self.q.visits[self.q.index(state, action)]
@@ -123,10 +123,9 @@ class ThompsonRule(ScoringRule, trusted=True):
 class LinUCBRule(ScoringRule, trusted=True):
     """Ridge regression for each arm, with a bonus for its uncertainty. Li, Chu, Langford and Schapire (2010)."""
 
-    saved = ("inverses",)
     alpha: float
     inverses: Array  # for each arm, (λI + Σ x xᵀ)⁻¹
-    gain: Array
+    gain: Scratch[Array]
 
     def uncertainty(self, state: State, action: int) -> float:
         """xᵀ A⁻¹ x. It leaves A⁻¹ x in `gain`."""

@@ -1,25 +1,28 @@
-"""What the loops ask of a rule, and the ε-greedy behaviour that all the value-control rules share."""
+"""What the loops ask of a rule, and what all the rules that learn action values share."""
 
 import copy
 import math
 from typing import Any, ClassVar, Self
 
 from rl_agents.approximators.base import Approximator
-from rl_agents.component import Component, require_below
+from rl_agents.checks import require_below
 from rl_agents.experience import State, Transition
-from rl_agents.rules.choices import allows, any_best, any_legal, count_legal, count_ties, first_best, largest
-from rl_agents.schedules import Schedule
-from rl_envs.compiled import Array
+from rl_agents.rules.choices import first_best, largest
+from rl_agents.rules.exploration import Exploration
+from rl_envs.compiled import Array, Part
 from rl_envs.compiled.random import Random
 
 
-class Rule(Component, trusted=True):
-    """Acts and learns. It knows neither the env nor the kind of approximator."""
+class Rule(Part, trusted=True):
+    """Acts and learns. It knows neither the env nor the kind of approximator.
+
+    Its annotated fields are saved with the agent, unless they are marked as `Scratch` or `Derived`.
+    """
 
     per_env: ClassVar[tuple[str, ...]] = ()
     """Fields that follow one episode, such as traces. Each env of a vector env gets its own copy of them."""
-    underway: ClassVar[tuple[str, ...]] = ()
-    """Fields that the envs share, but that mean nothing once their episodes are abandoned."""
+    batch_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields that hold the batch being collected, which all the envs share."""
 
     gamma: float
     random: Random
@@ -35,27 +38,30 @@ class Rule(Component, trusted=True):
     def end_episode(self) -> None:
         """Forget what belonged to the episode that has just terminated or been truncated."""
 
-    def abandon(self) -> None:
+    def abandon_episode(self) -> None:
         """Forget what belonged to an episode that will never be finished. This runs as Python."""
         self.end_episode()
 
-    def interrupt(self) -> None:
-        """The same, but a rule that collects a batch keeps it. This runs as Python."""
-        self.abandon()
+    def abandon_batch(self) -> None:
+        """Drop the batch being collected. This runs as Python."""
 
-    def ready(self) -> bool:
-        """Whether a batch is waiting for `study`. The loops ask after all the envs have taken a step."""
+    def links_steps(self) -> bool:
+        """Whether an update depends on the steps before it in its episode. This runs as Python."""
+        return any(not isinstance(getattr(self, name), int | float) for name in (*self.per_env, *self.batch_fields))
+
+    def batch_ready(self) -> bool:
+        """Whether a batch is waiting for `learn_batch`. The loops ask after all the envs have taken a step."""
         return False
 
-    def study(self) -> None:
-        """Do one short piece of the work on a batch."""
+    def learn_batch(self) -> None:
+        """Do one short piece of the work on a batch, such as one minibatch."""
 
-    def steps_owed(self) -> int:
+    def steps_to_fill_batch(self) -> int:
         """At least how many more steps the batch being collected needs, or 0 if none is begun. This runs as Python."""
         return 0
 
-    def measure(self) -> float:
-        """A number to keep in the history beside the episode that has just ended."""
+    def true_error(self) -> float:
+        """The error against the true values, for the history, or NaN if it is not measured now."""
         return math.nan
 
     def sample(self, state: State, random: Random) -> Any:
@@ -77,54 +83,50 @@ class Rule(Component, trusted=True):
         raise NotImplementedError
 
     def for_another_env(self) -> Self:
+        """A rule that shares everything with this one but its `per_env` fields."""
         if not self.per_env:
             return self
-        twin = copy.copy(self)
+        other = copy.copy(self)
         for name in self.per_env:
-            setattr(twin, name, copy.deepcopy(getattr(self, name)))
-        return twin
+            setattr(other, name, copy.deepcopy(getattr(self, name)))
+        return other
 
 
-class ValueRule(Rule, trusted=True):
-    """Acts ε-greedily on the action values `q`. A subclass needs only `update`."""
+class ActionValueRule(Rule, trusted=True):
+    """Learns the action values `q`. Its deterministic policy is greedy."""
 
     q: Approximator
-    epsilon: Schedule
 
     def action_values(self, state: State) -> Array:
         return self.q.values(state)
 
-    def exploration(self, state: State) -> float:
-        return self.epsilon.at(self.q.visits_to(state) + 1)
-
-    def sample(self, state: State, random: Random) -> int:
-        if random.random() < self.exploration(state):
-            return any_legal(self.q.n_outputs, state.options, random)
-        return any_best(self.action_values(state), state.options, random)
-
     def best(self, state: State) -> int:
-        return first_best(self.action_values(state), state.options)
+        return first_best(self.action_values(state), state.mask)
 
     def value(self, state: State) -> float:
         """max Q(s, ·), over the legal actions."""
-        return largest(self.action_values(state), state.options)
+        return largest(self.action_values(state), state.mask)
+
+
+class ValueRule(ActionValueRule, trusted=True):
+    """Acts on `q` as its `exploration` says. A subclass needs only `update`."""
+
+    exploration: Exploration
+
+    def sample(self, state: State, random: Random) -> int:
+        return self.exploration.sample(self, state, random)
 
     def probabilities(self, state: State, out: Array) -> None:
-        self.epsilon_greedy(self.action_values(state), state, out)
+        self.exploration.probabilities(self, state, out)
 
-    def epsilon_greedy(self, values: Array, state: State, out: Array) -> None:
-        """ε is shared among all the legal actions, and 1 - ε among the best."""
-        epsilon, best = self.exploration(state), largest(values, state.options)
-        for_all = epsilon / count_legal(len(values), state.options)
-        for_best = (1 - epsilon) / count_ties(best, values, state.options)
-        for action in range(len(values)):
-            out[action] = for_all + for_best * (values[action] == best) if allows(state.options, action) else 0.0
+    def visits_to(self, state: State) -> int:
+        """How many updates there have been in `state`, where a table counts them."""
+        return self.q.visits_to(state)
 
 
 class CommittingRule(ValueRule, trusted=True):
     """A rule whose update needs the next action: it chooses that action first, and then takes it."""
 
-    saved = ("next_action",)
     per_env: ClassVar[tuple[str, ...]] = ("next_action",)
     next_action: int = -1
 
@@ -145,5 +147,5 @@ class CommittingRule(ValueRule, trusted=True):
     def end_episode(self) -> None:
         self.next_action = -1
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(self.next_action + 1, self.q.n_outputs + 1, "the next action, plus one,")

@@ -2,7 +2,7 @@
 
 import math
 
-from rl_agents.component import require_below
+from rl_agents.checks import require_below
 from rl_agents.experience import State, Transition, Transitions
 from rl_agents.rules.base import ValueRule
 from rl_agents.rules.choices import allows
@@ -13,7 +13,6 @@ from rl_envs.compiled import Array
 class DynaQRule(ValueRule, trusted=True):
     """Q-learning on real steps, and on steps replayed from a model. Sutton & Barto, sections 8.2 and 8.3."""
 
-    saved = ("time", "tried_at", "n_visited", "visited", "n_tried", "tried")
     planning_steps: int
     kappa: float
     model: Transitions  # the latest outcome of each pair
@@ -57,10 +56,10 @@ class DynaQRule(ValueRule, trusted=True):
     def imagine_untried(self, state: State) -> None:
         """Dyna-Q+ also plans with actions never tried, as if they stayed put and paid nothing."""
         for action in range(self.q.n_outputs):
-            if allows(state.options, action):
+            if allows(state.mask, action):
                 self.remember(Transition(state, action, 0.0, state, False, False, 0), 1)
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(self.tried_at, self.time + 1, "the model's times")
         require_below(self.visited, len(self.visited), "the model's states")
         require_below(self.tried, self.q.n_outputs, "the model's actions")

@@ -36,7 +36,7 @@ class MonteCarloRule(ValueRule, trusted=True):
     def learn(self, tail: float) -> None:
         """Move each Q(s, a) toward the return that followed it. Sutton & Barto, section 5.4."""
         episode = self.episode
-        episode.add_up(self.gamma, tail)
+        episode.compute_returns(self.gamma, tail)
         self.visits.seen.clear()
         for t in range(episode.count):
             state, action = episode.state(t), episode.action(t)

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from rl_agents.approximators.base import Approximator
-from rl_agents.component import Component
 from rl_agents.experience import State
 from rl_agents.rules.choices import allows, draw, first_best, largest
-from rl_envs.compiled import Array, compiled
+from rl_envs.compiled import Array, Derived, Part, Scratch, compiled
 from rl_envs.compiled.primitives import window
 from rl_envs.compiled.random import Random, normal_quantile
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-class Policy(Component, trusted=True):
+class Policy(Part, trusted=True):
     """`prepare` turns the actor's outputs into a distribution, and the methods after it describe that one."""
 
     actor: Approximator
@@ -41,12 +40,12 @@ class Policy(Component, trusted=True):
         weights of the distribution's own into `into`."""
         raise NotImplementedError
 
-    def consider(self, state: State) -> None:
-        self.prepare(self.actor.values(state), state.options)
+    def prepare_at(self, state: State) -> None:
+        self.prepare(self.actor.values(state), state.mask)
 
     def add_gradient(self, state: State, action: Any, weight: float, into: Any) -> None:
         """into += weight × ∇log π(action | state)."""
-        self.consider(state)
+        self.prepare_at(state)
         self.differentiate(action, weight, 0.0, self.actor.slopes[0], into)
         self.actor.add_slopes(state, into)
 
@@ -67,9 +66,9 @@ def softmax(preferences: Array, legal: Any, probabilities: Array, shifted: Array
 class Softmax(Policy, trusted=True):
     """π(a) ∝ exp(preference of a). Sutton & Barto, eq. 13.2. The outputs may be split among several choices."""
 
-    probabilities: Array
-    shifted: Array
-    totals: Array
+    probabilities: Scratch[Array]
+    shifted: Scratch[Array]
+    totals: Scratch[Array]
 
     def __init__(self, actor: Approximator, n_choices: int = 1) -> None:
         self.actor, self.totals = actor, np.zeros(n_choices)
@@ -81,14 +80,18 @@ class Softmax(Policy, trusted=True):
     def part(self, array: Array, choice: int) -> Array:
         return window(array, 0, self.actor.n_outputs)
 
+    def part_of_mask(self, legal: Any, choice: int) -> Any:
+        if legal is None:
+            return None
+        return self.part(legal, choice)
+
     def picked(self, action: Any, choice: int) -> int:
         return action
 
     def prepare(self, outputs: Array, legal: Any) -> None:
         for c in range(self.n_choices()):
-            self.totals[c] = softmax(
-                self.part(outputs, c), legal, self.part(self.probabilities, c), self.part(self.shifted, c)
-            )
+            probabilities, shifted = self.part(self.probabilities, c), self.part(self.shifted, c)
+            self.totals[c] = softmax(self.part(outputs, c), self.part_of_mask(legal, c), probabilities, shifted)
 
     def draw(self, random: Random) -> Any:
         return draw(self.part(self.probabilities, 0), random)
@@ -131,8 +134,8 @@ class Softmax(Policy, trusted=True):
 class MultiSoftmax(Softmax, trusted=True):
     """An independent softmax for each component of a MultiDiscrete action."""
 
-    starts: Array
-    action: Array
+    starts: Derived[Array]
+    action: Scratch[Array]
 
     def __init__(self, actor: Approximator, counts: Array) -> None:
         super().__init__(actor, len(counts))
@@ -154,15 +157,15 @@ class MultiSoftmax(Softmax, trusted=True):
 
     def mode(self, outputs: Array, legal: Any) -> Array:
         for c in range(len(self.action)):
-            self.action[c] = first_best(self.part(outputs, c), None)
+            self.action[c] = first_best(self.part(outputs, c), self.part_of_mask(legal, c))
         return self.action
 
 
 class Gaussian(Policy, trusted=True):
     """The outputs are the means, and the actor's last weights are log σ. Sutton & Barto, section 13.7."""
 
-    means: Array
-    action: Array
+    means: Scratch[Array]
+    action: Scratch[Array]
 
     def __init__(self, actor: Approximator) -> None:
         self.actor, self.means, self.action = actor, np.zeros(actor.n_outputs), np.zeros(actor.n_outputs, np.float32)

@@ -19,11 +19,11 @@ class PolicyRule(Rule, trusted=True):
     policy: Policy
 
     def sample(self, state: State, random: Random) -> Any:
-        self.policy.consider(state)
+        self.policy.prepare_at(state)
         return self.policy.draw(random)
 
     def best(self, state: State) -> Any:
-        return self.policy.mode(self.actor.values(state), state.options)
+        return self.policy.mode(self.actor.values(state), state.mask)
 
     def value(self, state: State) -> float:
         return self.critic.value(state)
@@ -33,7 +33,7 @@ class PolicyRule(Rule, trusted=True):
 
     def probabilities(self, state: State, out: Array) -> None:
         policy: Any = self.policy
-        policy.consider(state)
+        policy.prepare_at(state)
         for action in range(self.actor.n_outputs):
             out[action] = policy.probabilities[action]
 
@@ -41,7 +41,6 @@ class PolicyRule(Rule, trusted=True):
 class DiscountingRule(PolicyRule, trusted=True):
     """With `discount_updates`, the update for step t is weighted by γᵗ, as the gradient of v(start) asks."""
 
-    saved = ("discount",)
     discount_updates: bool
     discount: float = 1.0
 
@@ -59,16 +58,17 @@ class ReinforceRule(DiscountingRule, trusted=True):
     whole_return: bool
     batch_episodes: int
     step_by_step: bool
+    bootstrap_truncated: bool
 
     def update(self, step: Transition) -> None:
         if self.episode.add(step):
-            self.learn(self.next_value(step))
+            self.learn(self.next_value(step) if self.baseline or self.bootstrap_truncated else 0.0)
 
     @separate
     def learn(self, tail: float) -> None:
         """θ += α Σₜ (Gₜ - V(sₜ)) ∇log π(aₜ|sₜ), averaged over a batch of episodes. Sutton & Barto, eq. 13.11."""
         episode, optimizer = self.episode, self.actor.optimizer
-        episode.add_up(self.gamma, tail)
+        episode.compute_returns(self.gamma, tail)
         for t in range(episode.count):
             state = episode.state(t)
             estimate = self.critic.value(state)

@@ -1,32 +1,30 @@
 """A2C and PPO: collect a rollout from all the envs, estimate advantages, and take gradient steps on it."""
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
 from rl_agents.approximators.base import BATCH
 from rl_agents.approximators.optimizers import clipping_scale
-from rl_agents.component import Component, require_below
+from rl_agents.checks import require_below
 from rl_agents.experience import Forms, Transition, Transitions
 from rl_agents.rules.policy_gradient import PolicyRule
 from rl_agents.schedules import Schedule
-from rl_envs.compiled import Array, Part, separate
+from rl_envs.compiled import Array, Derived, Part, Scratch, separate
 from rl_envs.compiled.primitives import window
 
 
-class Rollout(Component, trusted=True):
-    """Steps in the order they came, what was made of them, and how far training on them has got."""
+class Rollout(Part, trusted=True):
+    """Steps in the order they came, their values and advantages, and how far training on them has got."""
 
-    saved = ("epoch", "position", "order", "values", "advantages", "log_probabilities")
     steps: Transitions
-    length: int
+    length: Derived[int]
     order: Array
     values: Array
     advantages: Array
     log_probabilities: Array
-    later_values: Array  # for each env, while advantages are estimated
-    later_advantages: Array
+    later_values: Scratch[Array]  # for each env, while advantages are estimated
+    later_advantages: Scratch[Array]
     epoch: int = 0
     position: int = 0
 
@@ -43,7 +41,7 @@ class Rollout(Component, trusted=True):
     def rows_in_use(self) -> int:
         return self.steps.used
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(self.steps.used, len(self.order), "the rollout's length")
         require_below(self.order, len(self.order), "the rollout's order")
         require_below(self.position, max(self.steps.used, 1), "the position in the rollout")
@@ -69,10 +67,9 @@ class Losses(Part, trusted=True):
 class A2CRule(PolicyRule, trusted=True):
     """One gradient step on each rollout. Mnih and others (2016), in the synchronous form that SB3 has."""
 
-    saved: ClassVar[tuple[str, ...]] = ("n_updates",)
-    underway = ("rollout",)
+    batch_fields = ("rollout",)
     rollout: Rollout
-    losses: Losses
+    losses: Scratch[Losses]
     gae_lambda: float
     ent_coef: float
     vf_coef: float
@@ -83,22 +80,22 @@ class A2CRule(PolicyRule, trusted=True):
     def update(self, step: Transition) -> None:
         self.rollout.steps.put(self.rollout.steps.used, step)
 
-    def ready(self) -> bool:
+    def batch_ready(self) -> bool:
         return self.rollout.steps.used >= self.rollout.length
 
-    def steps_owed(self) -> int:
+    def steps_to_fill_batch(self) -> int:
         return -self.rollout.steps.used % self.rollout.length
 
-    def interrupt(self) -> None:
+    def abandon_episode(self) -> None:
         steps = self.rollout.steps
         from_the_end = np.unique(steps.env_indices[: steps.used][::-1], return_index=True)[1]
         steps.truncated[steps.used - 1 - from_the_end] = True  # each env's latest step
 
-    def abandon(self) -> None:
+    def abandon_batch(self) -> None:
         self.rollout.clear()
 
     @separate
-    def study(self) -> None:
+    def learn_batch(self) -> None:
         self.estimate_advantages()
         batch = window(self.rollout.order, 0, self.rollout.steps.used)
         self.differentiate(batch, len(batch) <= BATCH)
@@ -114,7 +111,7 @@ class A2CRule(PolicyRule, trusted=True):
         for i in range(n):
             rollout.order[i] = i
         for first in range(0, n, BATCH):
-            self.assess(window(rollout.order, first, min(BATCH, n - first)))
+            self.record_estimates(window(rollout.order, first, min(BATCH, n - first)))
         for env in range(len(rollout.later_values)):
             rollout.later_values[env] = math.nan
         for i in range(n - 1, -1, -1):
@@ -127,11 +124,11 @@ class A2CRule(PolicyRule, trusted=True):
             rollout.later_values[step.env_index] = rollout.values[i]
             rollout.later_advantages[step.env_index] = rollout.advantages[i]
 
-    def assess(self, rows: Array) -> None:
-        """Note what the networks made of these steps before training on them."""
-        self.assess_values(rows)
+    def record_estimates(self, rows: Array) -> None:
+        """Keep the networks' estimates for these steps, as they are before training on them."""
+        self.record_values(rows)
 
-    def assess_values(self, rows: Array) -> None:
+    def record_values(self, rows: Array) -> None:
         self.critic.forward(self.rollout.steps.states, rows)
         for k in range(len(rows)):
             self.rollout.values[rows[k]] = self.critic.outputs[k, 0]
@@ -148,22 +145,22 @@ class A2CRule(PolicyRule, trusted=True):
         return error
 
     @separate
-    def differentiate(self, batch: Array, just_assessed: bool) -> None:
+    def differentiate(self, batch: Array, critic_is_current: bool) -> None:
         """The gradient of: mean of (policy objective + ent_coef × entropy - vf_coef × (return - value)²).
 
-        With `just_assessed`, the critic's latest forward pass was on this very batch.
+        With `critic_is_current`, the critic's latest forward pass was on this very batch.
         """
         steps, policy, share = self.rollout.steps, self.policy, 1 / len(batch)
         mean, spread = self.advantage_scale(batch)
         for first in range(0, len(batch), BATCH):
             rows = window(batch, first, min(BATCH, len(batch) - first))
             self.actor.forward(steps.states, rows)
-            if not just_assessed:
+            if not critic_is_current:
                 self.critic.forward(steps.states, rows)
             for k in range(len(rows)):
                 i = rows[k]
                 action, advantage = steps.actions.get(i), (self.rollout.advantages[i] - mean) / spread
-                policy.prepare(self.actor.outputs[k], steps.states.options.get(i))
+                policy.prepare(self.actor.outputs[k], steps.states.masks.get(i))
                 weight = share * self.policy_weight(i, advantage, policy.log_probability(action))
                 slopes, gradient = self.actor.slopes[k], self.actor.optimizer.gradient
                 policy.differentiate(action, weight, share * self.ent_coef, slopes, gradient)
@@ -201,11 +198,11 @@ class PPORule(A2CRule, trusted=True):
     n_epochs: int
     clip_range: Schedule
     clip_range_vf: Schedule
-    clips_values: bool
+    clips_values: Derived[bool]
     target_kl: float = math.inf
 
     @separate
-    def study(self) -> None:
+    def learn_batch(self) -> None:
         """One minibatch."""
         rollout, n = self.rollout, self.rollout.steps.used
         if rollout.position == 0:
@@ -235,12 +232,12 @@ class PPORule(A2CRule, trusted=True):
             j = self.random.below(i + 1)
             order[i], order[j] = order[j], order[i]
 
-    def assess(self, rows: Array) -> None:
+    def record_estimates(self, rows: Array) -> None:
         steps = self.rollout.steps
-        self.assess_values(rows)
+        self.record_values(rows)
         self.actor.forward(steps.states, rows)
         for k in range(len(rows)):
-            self.policy.prepare(self.actor.outputs[k], steps.states.options.get(rows[k]))
+            self.policy.prepare(self.actor.outputs[k], steps.states.masks.get(rows[k]))
             self.rollout.log_probabilities[rows[k]] = self.policy.log_probability(steps.actions.get(rows[k]))
 
     def policy_weight(self, i: int, advantage: float, log_probability: float) -> float:

@@ -1,31 +1,33 @@
 """Estimating a given policy's state values, from its own steps or by importance sampling from another's."""
 
 import math
-from typing import Final
+from typing import Any, Final
 
 from rl_agents.approximators.base import Approximator
-from rl_agents.component import Component
 from rl_agents.experience import Episode, State, States, Transition
 from rl_agents.rules.base import Rule
 from rl_agents.rules.choices import draw, first_best
 from rl_agents.rules.monte_carlo import VisitFilter
 from rl_agents.rules.traces import Traces
 from rl_agents.schedules import Clock
-from rl_envs.compiled import Array, separate
+from rl_envs.compiled import Array, Derived, Part, Scratch, separate
 from rl_envs.compiled.primitives import window
 from rl_envs.compiled.random import Random
 
 
-class Yardstick(Component, trusted=True):
-    """The true values of the reachable states, if they are known."""
+class ErrorMeter(Part, trusted=True):
+    """Measures the error against the true values of the reachable states, if those are known."""
 
-    saved = ("measured_at",)
-    derived = ("states",)
-    states: States
-    true_values: Array
+    states: Derived[States]
+    true_values: Derived[Array]
     clock: Clock
-    spacing: int = 0  # the fewest steps between measurements, so that measuring never outweighs learning
+    spacing: Derived[int] = 0  # the fewest steps between measurements, so that measuring never outweighs learning
     measured_at: int = 0
+
+    def __init__(self, observations: Any, **fields: Any) -> None:
+        """`observations` are those of `states`, as a batch."""
+        super().__init__(**fields)
+        self.observations = observations
 
     @separate
     def rms_error(self, v: Approximator) -> float:
@@ -43,17 +45,17 @@ class PredictionRule(Rule, trusted=True):
 
     v: Approximator
     n_actions: Final[int]
-    yardstick: Yardstick
+    error_meter: ErrorMeter
 
     def act(self, state: State) -> int:
-        return draw(window(state.options, 0, self.n_actions), self.random)
+        return draw(window(state.policies, 0, self.n_actions), self.random)
 
     def target_policy(self, state: State) -> Array:
-        return window(state.options, self.n_actions, self.n_actions)
+        return window(state.policies, self.n_actions, self.n_actions)
 
     def ratio(self, state: State, action: int) -> float:
         """ρ = π(a|s) / b(a|s), which is 1 on-policy."""
-        target, behaviour = self.target_policy(state)[action], state.options[action]
+        target, behaviour = self.target_policy(state)[action], state.policies[action]
         return 1.0 if target == behaviour else target / behaviour
 
     def next_value(self, step: Transition) -> float:
@@ -72,8 +74,8 @@ class PredictionRule(Rule, trusted=True):
         for action in range(self.n_actions):
             out[action] = self.target_policy(state)[action]
 
-    def measure(self) -> float:
-        return self.yardstick.rms_error(self.v)
+    def true_error(self) -> float:
+        return self.error_meter.rms_error(self.v)
 
 
 class EpisodicPredictionRule(PredictionRule, trusted=True):
@@ -85,10 +87,9 @@ class EpisodicPredictionRule(PredictionRule, trusted=True):
 
 
 class MonteCarloPredictionRule(EpisodicPredictionRule, trusted=True):
-    saved = ("total_ratios",)
     visits: VisitFilter
     weighted: Final[bool]
-    ratios: Array
+    ratios: Scratch[Array]
     total_ratios: Array  # for each state, the sum of the ratios so far, and their number
 
     def update(self, step: Transition) -> None:
@@ -99,7 +100,7 @@ class MonteCarloPredictionRule(EpisodicPredictionRule, trusted=True):
     def learn(self, tail: float) -> None:
         """Move each V(s) toward the return that followed it. Sutton & Barto, section 5.1, and eqs. 5.5 and 5.7."""
         episode, ratio = self.episode, 1.0
-        episode.add_up(self.gamma, tail)
+        episode.compute_returns(self.gamma, tail)
         for t in range(episode.count - 1, -1, -1):
             ratio *= self.ratio(episode.state(t), episode.action(t))
             self.ratios[t] = ratio
@@ -122,12 +123,11 @@ class MonteCarloPredictionRule(EpisodicPredictionRule, trusted=True):
         return ratio * totals[1] / totals[0]
 
 
-class FrozenWeights(Component, trusted=True):
+class FrozenWeights(Part, trusted=True):
     """The function that TD targets are read from: the one being learned, or a copy refreshed every `interval` steps."""
 
-    saved = ("age",)
     v: Approximator
-    interval: int
+    interval: Derived[int]
     age: int = 0
 
     def next_value(self, step: Transition) -> float:
@@ -159,7 +159,7 @@ class NStepTDRule(EpisodicPredictionRule, trusted=True):
         recent = self.episode
         self.targets.refresh(self.v)
         if recent.add(step):
-            recent.add_up(self.gamma, self.targets.next_value(step))
+            recent.compute_returns(self.gamma, self.targets.next_value(step))
             for t in range(recent.count if step.terminated or step.truncated else 1):
                 ratio, state = 1.0, recent.state(t)
                 for later in range(t, recent.count):
@@ -189,7 +189,7 @@ class LambdaReturnRule(EpisodicPredictionRule, trusted=True):
     """The offline λ-return algorithm. Sutton & Barto, eq. 12.4."""
 
     lam: float
-    recompute: bool
+    recompute: Derived[bool]
 
     def update(self, step: Transition) -> None:
         episode = self.episode

@@ -2,7 +2,7 @@
 
 from rl_agents.experience import Episode, State, Transition
 from rl_agents.rules.base import CommittingRule, ValueRule
-from rl_envs.compiled import Array
+from rl_envs.compiled import Array, Scratch
 
 
 class SarsaRule(CommittingRule, trusted=True):
@@ -13,7 +13,7 @@ class SarsaRule(CommittingRule, trusted=True):
 
 
 class ExpectedSarsaRule(ValueRule, trusted=True):
-    scratch: Array
+    chances: Scratch[Array]
 
     def update(self, step: Transition) -> None:
         """Move Q(s, a) toward r + γ Σ π(a′|s′) Q(s′, a′). Sutton & Barto, eq. 6.9."""
@@ -22,10 +22,10 @@ class ExpectedSarsaRule(ValueRule, trusted=True):
         self.q.nudge(step.state, step.action, error)
 
     def expectation(self, state: State) -> float:
-        values, probabilities, total = self.q.values(state), self.scratch, 0.0
-        self.epsilon_greedy(values, state, probabilities)
+        self.probabilities(state, self.chances)
+        values, total = self.q.values_again(state), 0.0
         for action in range(len(values)):
-            total += probabilities[action] * values[action]
+            total += self.chances[action] * values[action]
         return total
 
 
@@ -37,7 +37,7 @@ class NStepSarsaRule(CommittingRule, trusted=True):
         """Move the oldest Q(s, a) toward n rewards and then γⁿ Q. Sutton & Barto, eq. 7.5."""
         recent, tail = self.recent, self.next_value(step)
         if recent.add(step):
-            recent.add_up(self.gamma, tail)
+            recent.compute_returns(self.gamma, tail)
             for t in range(recent.count if step.terminated or step.truncated else 1):
                 state, action = recent.state(t), recent.action(t)
                 self.q.nudge(state, action, recent.returns[t] - self.q.value(state, action))

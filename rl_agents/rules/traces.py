@@ -1,19 +1,18 @@
 """Eligibility traces: accumulating, replacing and true-online. Sutton & Barto, chapter 12."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from rl_agents.approximators.base import Approximator
 from rl_agents.approximators.vectors import Vector
-from rl_agents.component import Component
 from rl_agents.experience import State
+from rl_envs.compiled import Part, Scratch
 
 PRUNE_EVERY = 32  # steps
 
 
-class Traces(Component, trusted=True):
+class Traces(Part, trusted=True):
     """Accumulating traces, z ← γλ z + ∇estimate. Eq. 12.5."""
 
-    saved: ClassVar[tuple[str, ...]] = ("age",)
     z: Vector
     age: int = 0
 
@@ -52,9 +51,8 @@ class ReplacingTraces(Traces, trusted=True):
 class TrueOnlineTraces(Traces, trusted=True):
     """Dutch traces, with the correction that makes the updates those of the online λ-return. Section 12.5."""
 
-    saved = ("age", "old_value")
     old_value: float = 0.0
-    overlap: float = 0.0
+    overlap: Scratch[float] = 0.0
 
     def mark(self, f: Any, state: State, action: int) -> None:
         """z += (1 - α z·x) x, where z has already decayed."""

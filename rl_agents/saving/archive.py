@@ -4,7 +4,6 @@ import contextlib
 import json
 import math
 import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,10 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from rl_agents.loops.episodes import require_same_spaces
+from rl_agents.saving import codec
+from rl_agents.saving.migration import values_from_format_1
 from rl_envs.compiled import Array
+from rl_envs.files import write_file
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "agent.json"
+SPACES = "observation_space", "action_space"
 MAX_MANIFEST_BYTES = 64 * 2**20
 MAX_INFLATION_BYTES = 256 * 2**20  # how much larger than the file its arrays may be, if someone has compressed it
 
@@ -26,24 +30,17 @@ class SavedFileError(ValueError):
 
 
 def write(target: Any, manifest: dict[str, Any], values: Mapping[str, Any], suffix: str = ".zip") -> None:
-    """Write numbers and arrays to a buffer, or to a path. A path gets the whole new file or keeps its old one."""
-    if not isinstance(target, str | os.PathLike):
+    """Write numbers and arrays to a buffer or a path."""
+    if isinstance(target, str | os.PathLike):
+        write_file(_with_suffix(target, suffix), lambda file: _write(file, manifest, values))
+    else:
         _write(target, manifest, values)
-        return
-    path = Path(target)
-    path = Path(os.path.realpath(path if path.suffix else f"{path}{suffix}"))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            _write(file, manifest, values)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def _with_suffix(name: str | os.PathLike[str], suffix: str) -> Path:
+    """As in SB3, ".zip" is added only to a name with no suffix. Other files always get theirs, so as not to clash."""
+    path = Path(name).expanduser()
+    return path if path.suffix == suffix or (path.suffix and suffix == ".zip") else Path(f"{path}{suffix}")
 
 
 def _write(file: Any, manifest: dict[str, Any], values: Mapping[str, Any]) -> None:
@@ -76,16 +73,24 @@ class Archive:
             raise ValueError(f"unpacking it would add more than the limit of {MAX_INFLATION_BYTES:,} bytes")
         with archive.open(MANIFEST) as entry:
             self.manifest = json.loads(entry.read(MAX_MANIFEST_BYTES))
-        if (version := self.manifest["format"]) != FORMAT:
-            raise ValueError(f"it has format {version!r}, and this version reads {FORMAT}: upgrade rl-classics")
+        if (version := self.manifest["format"]) not in range(1, FORMAT + 1):
+            raise ValueError(f"it has format {version!r}, and this version reads up to {FORMAT}: upgrade rl-classics")
 
     def require_class(self, name: str) -> None:
         if self.manifest["class"] != name:
             raise ValueError(f"it holds a {self.manifest['class']}, not a {name}")
 
     def values(self) -> dict[str, Any]:
-        """Every number and array, by name."""
-        return self.manifest["numbers"] | {name: self._array(name) for name in dict.fromkeys(self.manifest["arrays"])}
+        """Every number and array, by its path in the present format."""
+        values = self.manifest["numbers"] | {name: self._array(name) for name in dict.fromkeys(self.manifest["arrays"])}
+        return values_from_format_1(values) if self.manifest["format"] == 1 else values
+
+    def values_for(self, class_name: str, spaces: tuple[Any, Any]) -> dict[str, Any]:
+        """`values`, if the file holds that class with that observation space and action space."""
+        self.require_class(class_name)
+        values = self.values()
+        require_same_spaces(spaces, [tuple(codec.decode_all(self.manifest, SPACES, values).values())], "the file")
+        return values
 
     def _array(self, name: str) -> Array:
         if f"{name}.npy" not in self.archive.NameToInfo:
@@ -112,8 +117,10 @@ def reading(source: Any, suffix: str = ".zip") -> Iterator[Archive]:
     with contextlib.ExitStack() as stack:
         name = "this buffer"
         if isinstance(source, str | os.PathLike):
-            plain, longer = Path(source), Path(f"{Path(source)}{suffix}")
-            name = str(longer if longer.is_file() and not (plain.suffix and plain.is_file()) else plain)
+            plain = Path(source).expanduser()
+            name = str(
+                next(filter(Path.is_file, (_with_suffix(plain, suffix), plain, Path(f"{plain}{suffix}"))), plain)
+            )
             source = stack.enter_context(open(name, "rb"))
         elif not hasattr(source, "read"):
             raise TypeError(f"expected a path or a binary buffer, not {type(source).__name__}")

@@ -1,5 +1,6 @@
 """Settings and spaces as JSON. Arrays go beside it, and functions are left out to be asked for again."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rl_agents.component import Spec
+from rl_agents.spec import Spec
 
 SPACE_ARGUMENTS = {
     "Discrete": ("n", "start"),
@@ -46,6 +47,17 @@ def completed(settings: dict[str, Any], code: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, Missing):
             raise ValueError(f"files hold no code, so pass {name} again: load(path, {name}=...)")
     return settings | {"policy_kwargs": kwargs}
+
+
+def require_savable(name: str, value: Any) -> None:
+    """Refuse a user's attribute that would not come back as it is."""
+    arrays: dict[str, Any] = {}
+    if '{"type": "missing"}' in json.dumps(encode(value, arrays)) or any(
+        a.dtype.kind not in "biuf" for a in arrays.values()
+    ):
+        raise ValueError(
+            f"{name} cannot be saved: a file holds only numbers, text, arrays, and lists and dicts of them"
+        )
 
 
 def encode(value: Any, arrays: dict[str, Any]) -> Any:

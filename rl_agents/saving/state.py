@@ -1,7 +1,6 @@
 """Finding all that learning has changed in an agent's compiled parts, and putting it back."""
 
 import copy
-import functools
 import reprlib
 from collections.abc import Collection, Iterator, Mapping
 from numbers import Integral, Real
@@ -10,12 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents.approximators.base import Approximator
-from rl_agents.component import Component
 from rl_agents.loops.learner import Learner
 from rl_agents.rules.base import Rule
 from rl_envs.compiled import Array, Part
-from rl_envs.compiled.part import Constant, Scalar
-from rl_envs.compiled.random import Random
+from rl_envs.compiled.part import Scalar
 
 MAX_COUNT = 2**61
 
@@ -60,53 +57,54 @@ class Slot(NamedTuple):
             own[: len(value)] = value
 
 
-@functools.cache
-def _saved_names(cls: Any) -> tuple[set[str], set[str]]:
-    """What the library's classes list in `saved`, and the fields that a user's class adds."""
-    ours = [base for base in cls.__mro__ if issubclass(base, Part) and base.trusted]
-    listed = {"state"} if cls is Random else {name for base in ours for name in vars(base).get("saved", ())}
-    added = cls.fields.keys() - {name for base in ours for name in base.fields}
-    return listed, {name for name in added if not isinstance(cls.fields[name], Constant)}
-
-
 def _walk(
     part: Any, path: str, seen: set[int], names: Collection[str], rows: int | None = None
 ) -> Iterator[tuple[str, Slot]]:
     seen.add(id(part))
-    if isinstance(part, Component) and part.rows_in_use() is not None:
-        rows = part.rows_in_use()
-    listed, added = _saved_names(part.__class__)
-    for name in names:
-        value = part.__dict__.get(name)
+    rows = rows if part.rows_in_use() is None else part.rows_in_use()
+    for name in filter(part.saved_fields.__contains__, names):
+        value, field = part.__dict__.get(name), part.fields[name]
         if isinstance(value, Part):
-            if id(value) not in seen and name not in getattr(part, "derived", ()):
+            if id(value) not in seen:
                 yield from _walk(value, f"{path}{name}/", seen, value.fields, rows)
         elif name == "weights" and isinstance(part, Approximator):
             views = part.named_weights()
             spare = part.weights[sum(view.size for view in views.values()) :]
             for label, view in (views | ({"log_std": spare} if len(spare) else {})).items():
                 yield path + label, Slot(part, name, view)
-        elif name in listed or name in added:
-            if isinstance(value, np.ndarray):
-                yield path + name, Slot(part, name, value, rows)
-            elif isinstance(field := part.fields[name], Scalar):
-                yield path + name, Slot(part, name, is_count=name in listed and field.annotation == "int")
+        elif isinstance(value, np.ndarray):
+            yield path + name, Slot(part, name, value, rows)
+        elif isinstance(field, Scalar):
+            yield path + name, Slot(part, name, is_count=field.trusted and field.annotation == "int")
 
 
-def slots(learner: Learner, settings: Collection[str]) -> tuple[dict[str, Slot], dict[str, Slot]]:
+def slots(learner: Learner) -> tuple[dict[str, Slot], dict[str, Slot]]:
     """By path: what has been learned, and what belongs to the episodes under way."""
-    rule, seen = learner.rule, {id(learner.log), id(learner.view.features)}
-    passing = (*rule.per_env, *rule.underway)
-    lasting = [n for n, f in rule.fields.items() if n not in passing and not (n in settings and isinstance(f, Scalar))]
+    rule, seen = learner.rule, {id(learner.log), id(learner.features)}
+    settings = {name for name in learner.setting_names if isinstance(rule.fields.get(name), Scalar)}
+    lasting = [name for name in rule.fields if name not in (*rule.per_env, *rule.batch_fields, *settings)]
     learned = dict(_walk(learner.clock, "clock/", seen, learner.clock.fields))
-    learned |= dict(_walk(rule, "rule/", seen, lasting))
-    learned |= {f"masks/{name}": Slot(None, name, array) for name, array in learner.options.state().items()}
-    underway = dict(_walk(rule, "underway/", seen, rule.underway))
+    learned |= _walk(rule, "rule/", seen, lasting)
+    if (masks := learner.states.masks) is not None:
+        learned |= _walk(masks, "masks/", seen, masks.fields)
+    learned["predict/random"] = Slot(learner.prediction_random, "state")
+    underway = dict(_walk(rule, "underway/", seen, rule.batch_fields))
     underway["underway/awaits_reset"] = Slot(None, "", learner.awaits_reset)
-    for lane in learner.lanes:
-        underway |= dict(_walk(lane.rule, f"underway/{lane.index}/", seen, rule.per_env))
-        underway |= dict(_walk(lane, f"underway/{lane.index}/lane/", seen, lane.fields))
+    for each in learner.interactions:
+        underway |= _walk(each.rule, f"underway/{each.index}/", seen, rule.per_env)
+        underway |= _walk(each, f"underway/{each.index}/lane/", seen, each.fields)
     return learned, underway
+
+
+def carry_over(old: Learner, new: Learner, with_episodes: bool) -> None:
+    """Put what `old` has learned into `new`, which was built with other settings or for another env."""
+    before, after = (a | b if with_episodes else a for a, b in map(slots, (old, new)))
+    if missing := [key for key, place in after.items() if key not in before and place.name == "weights"]:
+        raise ValueError(f"the change would leave {missing[0]} unlearned: make a new agent instead")
+    fill(after, {key: place.read() for key, place in before.items() if key in after})
+    for key, place in slots(new)[0].items():
+        if key.endswith("/masks/data") and key not in before:  # steps that were stored without masks
+            place.read()[:] = True
 
 
 def _numbers_in(value: Any) -> int:
@@ -125,8 +123,12 @@ def fill(places: Mapping[str, Slot], values: Mapping[str, Any]) -> None:
     for key, value in values.items():
         places[key].write(key, value)
     for part in {id(places[key].part): places[key].part for key in values}.values():
-        if isinstance(part, Component):
-            part.restored()
+        if part is not None:
+            part.check_loaded()
+
+
+def require_finite_weights(learner: Learner) -> None:
+    require_finite({key: place for key, place in slots(learner)[0].items() if place.name == "weights"})
 
 
 def require_finite(places: Mapping[str, Slot]) -> None:

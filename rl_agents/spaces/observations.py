@@ -138,6 +138,10 @@ class Observations:
             self._indices[key] = index
         return index
 
+    def key(self, observation: Any) -> Any:
+        """One checked observation in a form that can be compared: its index, or else its numbers."""
+        return self.index(observation) if 0 < self.size < 2**62 else self.numbers(observation, False)
+
     def every(self) -> Any:
         """All the observations of a finite space as a batch, in the order of their indices."""
         columns = iter(np.unravel_index(np.arange(self.size), self.counts) + self.low[:, None])

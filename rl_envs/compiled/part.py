@@ -2,7 +2,8 @@
 
 import array
 import inspect
-from typing import Any, ClassVar, NamedTuple, TypeAlias, dataclass_transform
+import re
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from rl_envs.compiled.cache import note_source
 from rl_envs.compiled.functions import TREATMENTS, Treatment
 
 Array: TypeAlias = np.ndarray[Any, Any]
+
+T = TypeVar("T")
+NOT_SAVED = "not saved"
+Scratch = Annotated[T, NOT_SAVED]
+"""Marks a field as work space, which is not saved: `total: Scratch[float]`."""
+Derived = Annotated[T, NOT_SAVED]
+"""Marks a field that is worked out again from the settings, and so is not saved either."""
 
 SCALARS = {"int": "q", "bool": "q", "float": "d", "uint64": "Q"}
 MAX_DIMENSIONS = 3
@@ -37,10 +45,22 @@ def kind_of(value: Any) -> Any:
     raise TypeError(f"a part holds numbers, arrays, parts and lists of like parts, not {type(value).__name__}")
 
 
+def _read_annotation(annotation: Any) -> tuple[str, bool]:
+    """The name of a field's type, and whether the field is saved. The annotation may be text."""
+    saved = NOT_SAVED not in getattr(annotation, "__metadata__", ())
+    annotation = annotation.__origin__ if hasattr(annotation, "__metadata__") else annotation
+    text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    if marked := re.fullmatch(r"(?:\w+\.)*(?:Scratch|Derived)\[(.*)\]", text):
+        text, saved = marked[1], False
+    return text.removeprefix("typing.").removeprefix("np."), saved
+
+
 class Field:
     """One annotated attribute. `offset` counts 8-byte cells."""
 
     cells = 0
+    trusted = False
+    """Whether a trusted class declared it."""
 
     def __init__(self, name: str, offset: int) -> None:
         self.name, self.offset = name, offset
@@ -109,6 +129,8 @@ class Part:
     trusted: ClassVar[bool] = True
     fields: ClassVar[dict[str, Field]] = {}
     defaults: ClassVar[dict[str, Any]] = {}
+    saved_fields: ClassVar[frozenset[str]] = frozenset()
+    """The fields that an agent's file holds: all but those marked `Scratch`, `Derived` or `Final`."""
     n_cells: ClassVar[int] = 1
 
     def __init_subclass__(cls, trusted: bool = False) -> None:
@@ -119,14 +141,19 @@ class Part:
                 TREATMENTS.setdefault(method, Treatment())
         cls.fields, cls.defaults = dict(cls.fields), dict(cls.defaults)
         for name, annotation in inspect.get_annotations(cls).items():
-            text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-            text = text.removeprefix("typing.").removeprefix("np.")
-            if name in cls.fields or text.startswith("ClassVar"):
+            text, saved = _read_annotation(annotation)
+            if text.startswith("ClassVar"):
+                continue
+            cls.saved_fields = (
+                cls.saved_fields | {name} if saved and not text.startswith("Final") else cls.saved_fields - {name}
+            )
+            if name in cls.fields:
                 continue
             if text in SCALARS:
                 cls.fields[name] = Scalar(name, cls.n_cells, text)
             else:
                 cls.fields[name] = (Constant if text.startswith("Final") else Reference)(name, cls.n_cells)
+            cls.fields[name].trusted = trusted
             cls.n_cells += cls.fields[name].cells
         for name, field in cls.fields.items():
             if not isinstance(vars(cls).get(name, field), Field):
@@ -164,6 +191,13 @@ class Part:
                 raise TypeError(f"{type(self).__name__}.{missing.args[0]} was never set") from None
             self._layout = Layout(type(self), tuple(kinds))
         return self._layout
+
+    def rows_in_use(self) -> int | None:
+        """If not None, the arrays in and under this part hold nothing worth saving past this many rows."""
+        return None
+
+    def check_loaded(self) -> None:
+        """Called once the fields are filled from a file. Raise ValueError unless compiled code can trust them."""
 
     def __getstate__(self) -> dict[str, Any]:
         plain = {name: value for name, value in vars(self).items() if not name.startswith("_") and name != "address"}

@@ -10,7 +10,7 @@ from rl_agents.approximators.mlp import MLP, OneHotMLP
 from rl_agents.approximators.optimizers import SGD
 from rl_agents.experience import Form, Forms, State, States
 from rl_agents.rules.policies import Gaussian, MultiSoftmax, Softmax
-from rl_agents.schedules import Clock, Constant
+from rl_agents.schedules.kinds import Clock, Constant
 from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.compiled.random import Random, normal_quantile
 

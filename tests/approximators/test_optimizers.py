@@ -5,7 +5,7 @@ import pytest
 
 from rl_agents.approximators import optimizers
 from rl_agents.approximators.vectors import SparseVector, Vector
-from rl_agents.schedules import Clock, Constant
+from rl_agents.schedules.kinds import Clock, Constant
 from rl_envs.compiled import Kernel
 
 torch = pytest.importorskip("torch")

@@ -140,10 +140,10 @@ def test_ppo(action_space, n_envs, settings):
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 def test_ppo_in_uneven_minibatches(monkeypatch):
     ours, theirs, start = pair("PPO", DISCRETE, 1, n_steps=70, batch_size=32, n_epochs=1)
-    monkeypatch.setattr(np.random, "permutation", lambda n: ours._learner.rule.rollout.order[:n])
+    monkeypatch.setattr(np.random, "permutation", lambda n: ours.live_rule.rollout.order[:n])
     learn_on_policy(ours, theirs, 70)
     assert_same_change(ours, theirs, start)
-    assert sorted(order := ours._learner.rule.rollout.order[:70].tolist()) == list(range(70)) != order
+    assert sorted(order := ours.live_rule.rollout.order[:70].tolist()) == list(range(70)) != order
 
 
 def test_ppo_stops_at_target_kl():
@@ -175,12 +175,12 @@ def test_ppo_follows_schedules():
 def test_dqn(n_envs, settings):
     """SB3 is made to take our actions and draw our samples."""
     ours, theirs, start = pair("DQN", DISCRETE, n_envs, learning_rate=1e-3, **settings)
-    rule, samples = ours._learner.rule, []
+    rule, samples = ours.live_rule, []
     with ours.learning(132) as session:
         while ours.num_timesteps < 132:
             session.advance(n_envs)
             if rule.n_updates > len(samples):
-                samples.append(rule.rows[: ours.batch_size].copy())
+                samples.append(rule.minibatch.places[: ours.batch_size].copy())
     actions, rows, buffer = actions_of(ours), iter(samples), theirs.replay_buffer
 
     def sample(batch_size, env):
@@ -207,7 +207,7 @@ def test_dqn(n_envs, settings):
 def test_dqn_trains_when_sb3_does(n_envs, settings):
     ours, theirs, _ = pair("DQN", DISCRETE, n_envs, learning_starts=20, policy_kwargs=dict(net_arch=[4]), **settings)
     ours.learn(61), theirs.learn(61)
-    assert (ours.num_timesteps, ours._learner.rule.n_updates) == (theirs.num_timesteps, theirs._n_updates)
+    assert (ours.num_timesteps, ours.live_rule.n_updates) == (theirs.num_timesteps, theirs._n_updates)
     if "exploration_fraction" not in settings:
         assert ours.exploration_rate == pytest.approx(theirs.exploration_rate)
 
@@ -215,7 +215,7 @@ def test_dqn_trains_when_sb3_does(n_envs, settings):
 def test_a_tiny_buffer_never_links_the_steps_of_different_envs():
     model = rl_agents.DQN("MlpPolicy", scripts(DISCRETE, 3), buffer_size=2, n_steps=3)
     for _ in range(10):
-        assert not model.learn(12, reset_num_timesteps=False)._learner.rule.replay_buffer.following.any()
+        assert not model.learn(12, reset_num_timesteps=False).live_rule.replay_buffer.following.any()
 
 
 @pytest.mark.parametrize("name", ["A2C", "PPO", "DQN"])

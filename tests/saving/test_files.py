@@ -68,7 +68,7 @@ def test_the_file_is_json_and_plain_arrays(model, path):
         assert (file["rule/q/weights"] == model.q_table).all()
         manifest = json.loads(file["agent.json"])
         assert set(file) == {"agent.json", *manifest["arrays"]}
-    assert (manifest["format"], manifest["class"], manifest["env_id"]) == (1, "QLearning", CLIFF)
+    assert (manifest["format"], manifest["class"], manifest["env_id"]) == (2, "QLearning", CLIFF)
 
 
 def test_a_file_that_was_zipped_again_loads(model, path):
@@ -139,7 +139,7 @@ def space(n):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2}, "format 2.*upgrade"),
+        ({"format": 3}, "format 3.*upgrade"),
         ({"class": "Sarsa"}, "holds a Sarsa, not a QLearning"),
         ({"observation_space": space(10**12)}, "the limit is"),
         ({"n_envs": 10**9}, "n_envs"),

@@ -1,6 +1,7 @@
 """Files in format 1 keep loading, and mean what they meant."""
 
 import json
+import re
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,9 +11,28 @@ import pytest
 import rl_agents
 
 FOLDER = Path(__file__).parent / "format_1"
+NAMES = sorted(path.stem for path in FOLDER.glob("*.zip"))
 
 
-@pytest.mark.parametrize("name", rl_agents.AGENTS)
+def in_format_2(file, name):
+    """The contents of a kept file, with the changes that docs/saving.md lists for format 2."""
+    column = "policies" if name in ("mc-prediction", "td-prediction", "td-lambda") else "masks"
+
+    def renamed(text):
+        for old, new in ("/yardstick/", "/error_meter/"), ("/options/", f"/{column}/"), ('"format": 1', '"format": 2'):
+            text = text.replace(old, new)
+        return re.sub(r'(\["values", \{.*?\}\])', r'\1, ["positions", null], ["by_episode", false]', text)
+
+    manifest = json.loads(renamed(file["agent.json"].decode()))
+    contents = {renamed(key): file[key] for key in file}
+    if "masks/forbidden" in contents:
+        manifest["numbers"]["masks/vary"] = False
+        manifest["arrays"].insert(manifest["arrays"].index("masks/forbidden") + 1, "masks/known")
+        contents["masks/known"] = np.ones(len(contents["masks/forbidden"]), bool)
+    return contents | {"agent.json": json.dumps(manifest)}
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_a_kept_file_answers_as_it_did_and_goes_on_learning(name, interpreted):
     answers, model = json.loads((FOLDER / "answers.json").read_text())[name], rl_agents.load(FOLDER / name)
     assert type(model) is rl_agents.AGENTS[name] and model.num_timesteps == 80
@@ -24,10 +44,11 @@ def test_a_kept_file_answers_as_it_did_and_goes_on_learning(name, interpreted):
     assert model.learn(16, reset_num_timesteps=False).num_timesteps >= 96
 
 
-@pytest.mark.parametrize("name", rl_agents.AGENTS)
+@pytest.mark.parametrize("name", NAMES)
 def test_loading_with_no_env_and_saving_again_loses_nothing(name, tmp_path):
     rl_agents.load(FOLDER / name).save(tmp_path / name)
     with np.load(FOLDER / f"{name}.zip") as kept, np.load(tmp_path / f"{name}.zip") as again:
+        kept = in_format_2(kept, name)
         before, after = (json.loads(file["agent.json"]) for file in (kept, again))
         assert all(setting in after["settings"]["items"] for setting in before.pop("settings")["items"])
         assert before == {key: after[key] for key in before}

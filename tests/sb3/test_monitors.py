@@ -15,7 +15,7 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter, load_result
 from stable_baselines3.common.results_plotter import ts2xy
 
 from rl_agents import Every, QLearning
-from rl_agents.loops.monitor_file import FEW_ROWS, write_rows
+from rl_agents.sb3.monitor_file import FEW_ROWS, write_rows
 
 CLIFF = "rl_envs/Cliff-v0"
 

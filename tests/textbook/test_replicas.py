@@ -67,7 +67,7 @@ def test_each_run_is_a_new_agent_with_its_seed(case, total_timesteps):
         agent = factory(env=make(), seed=int(seed)).learn(total_timesteps, total_episodes=20)
         done = len(agent.history)
         np.testing.assert_array_equal(runs.evaluations[run], weights(agent))
-        for name in ("returns", "lengths", "errors")[: 2 + agent.measures_errors]:
+        for name in ("returns", "lengths", "errors")[: 2 + agent.learner.measures_errors]:
             np.testing.assert_array_equal(getattr(runs, name)[run, :done], getattr(agent.history, name))
             assert np.isnan(getattr(runs, name)[run, done:]).all()
 

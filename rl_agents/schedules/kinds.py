@@ -1,4 +1,4 @@
-"""Settings that change while an agent learns: by progress, by episode or by visit count."""
+"""The schedules that compiled code reads, and the clock that they follow."""
 
 import math
 from collections.abc import Callable
@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_agents import checks
-from rl_agents.component import Component, Spec, require_below
-from rl_envs.compiled import Array, separate
-
-SAMPLES = 1025
+from rl_agents.checks import require_below
+from rl_agents.spec import Spec
+from rl_envs.compiled import Array, Derived, Part, Scratch, separate
 
 
 @separate
@@ -20,10 +19,9 @@ def _power(base: float, exponent: float) -> float:
     return math.pow(base, exponent)
 
 
-class Clock(Component, trusted=True):
+class Clock(Part, trusted=True):
     """Counts steps and episodes, and knows how much of the budget each one is."""
 
-    saved = ("steps", "episodes", "step_share", "episode_share")
     steps: int = 0
     episodes: int = 0
     step_share: float = 0.0
@@ -35,12 +33,13 @@ class Clock(Component, trusted=True):
         spent = by_steps if by_steps > by_episodes else by_episodes
         return spent if spent < 1.0 else 1.0
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(np.array([self.steps, self.episodes]), 2**61, "the step and episode counts")
-        checks.number("the share of the budget", min(self.step_share, self.episode_share), 0.0)
+        for share in self.step_share, self.episode_share:
+            checks.number("the share of the budget", share, 0.0, 1.0)
 
 
-class Schedule(Spec, Component, trusted=True):
+class Schedule(Spec, trusted=True):
     """Base of the schedules."""
 
     counts_visits: ClassVar[bool] = False
@@ -55,12 +54,12 @@ class Schedule(Spec, Component, trusted=True):
         raise NotImplementedError
 
     def hold(self, value: float) -> None:
-        """Give `value` from now on."""
+        """Give `value` from now on. This is for an agent's own copy, so it may change the arguments."""
         raise NotImplementedError
 
 
 class Constant(Schedule, trusted=True):
-    value: float
+    value: Derived[float]
 
     def __init__(self, value: float) -> None:
         self.value = value
@@ -72,24 +71,25 @@ class Constant(Schedule, trusted=True):
         return self.value, self.value
 
     def hold(self, value: float) -> None:
-        self.value = value
+        object.__setattr__(self, "value", value)
 
 
 class Decay(Schedule, trusted=True):
-    start: float
-    end: float
+    start: Derived[float]
+    end: Derived[float]
 
     def extremes(self) -> tuple[float, float]:
         return self.start, self.end
 
     def hold(self, value: float) -> None:
-        self.start = self.end = value
+        for name in "start", "end":
+            object.__setattr__(self, name, value)
 
 
 class LinearSchedule(Decay, trusted=True):
     """From `start` to `end` in a straight line over the first `end_fraction` of the budget, and then `end`."""
 
-    end_fraction: float
+    end_fraction: Derived[float]
 
     def __init__(self, start: float, end: float, end_fraction: float = 1.0) -> None:
         self.start, self.end = checks.number("start", start), checks.number("end", end)
@@ -102,16 +102,34 @@ class LinearSchedule(Decay, trusted=True):
         return self.start + progress * ((self.end - self.start) / self.end_fraction)
 
 
+class OfEpisode:
+    """What `EpisodeSchedule(function)` makes: a mark that `function` takes the number of finished episodes."""
+
+    def __init__(self, function: Callable[[int], float]) -> None:
+        self.function = function
+
+    def __repr__(self) -> str:
+        return f"EpisodeSchedule({getattr(self.function, '__name__', self.function)})"
+
+
 class EpisodeSchedule(Decay, trusted=True):
-    """`start`, multiplied by `decay` after each episode, and never less than `end`."""
+    """`start`, multiplied by `decay` after each episode, and never less than `end`.
 
-    decay: float
-    episode: int = -1
-    value: float = 0.0  # `decay` to the power of `episode`
+    `EpisodeSchedule(function)` is instead `function(episode)`, with the episodes counted from 0.
+    """
 
-    def __init__(self, start: float, decay: float, end: float = 0.0) -> None:
-        self.start, self.end = checks.number("start", start), checks.number("end", end, high=start)
-        self.decay = checks.number("decay", decay, 0.0, 1.0)
+    decay: Derived[float]
+    episode: Scratch[int] = -1
+    value: Scratch[float] = 0.0  # `decay` to the power of `episode`
+
+    def __new__(cls, start: Any = None, decay: Any = None, end: float = 0.0) -> Any:
+        if callable(start) and (decay is not None or end):
+            raise TypeError("EpisodeSchedule takes either a function of the episode, or start, decay and end")
+        return OfEpisode(start) if callable(start) else super().__new__(cls)
+
+    def __init__(self, start: float | Callable[[int], float], decay: float | None = None, end: float = 0.0) -> None:
+        self.start = checks.number("start", start)
+        self.decay, self.end = checks.number("decay", decay, 0.0, 1.0), checks.number("end", end, high=self.start)
 
     def at(self, visits: int) -> float:
         if self.episode != self.clock.episodes:
@@ -127,8 +145,8 @@ class VisitSchedule(Decay, trusted=True):
     """
 
     counts_visits = True
-    power: float
-    delay: float
+    power: Derived[float]
+    delay: Derived[float]
 
     def __init__(self, start: float = 1.0, power: float = 1.0, delay: float = 1.0, end: float = 0.0) -> None:
         self.start, self.end = checks.number("start", start), checks.number("end", end, high=start)
@@ -141,40 +159,61 @@ class VisitSchedule(Decay, trusted=True):
 
 
 class SampledSchedule(Schedule, trusted=True):
-    """Straight lines through `values`, spaced evenly over the budget. A function of progress becomes one of these."""
+    """Straight lines through `values`, and level beyond them. A Python function reaches compiled code as one of these.
 
-    values: Array
+    :param values: two or more values.
+    :param positions: the progress at each, in rising order. By default they are spaced evenly from 0 to 1.
+    :param by_episode: whether the positions count episodes instead.
+    """
 
-    def __init__(self, values: ArrayLike) -> None:
-        self.values = np.array(values, np.float64)
-        if self.values.ndim != 1 or len(self.values) < 2:
-            raise ValueError("a sampled schedule needs a list of two or more values")
+    values: Derived[Array]
+    knots: Derived[Array]  # the positions
+    by_episode: Derived[bool]
+    left: Scratch[int] = 0  # the sample at or before the last position that was asked for
+
+    def __init__(self, values: ArrayLike, positions: ArrayLike | None = None, by_episode: bool = False) -> None:
+        self.by_episode = checks.flag("by_episode", by_episode)
+        self.positions = positions
+        self.replace(values, np.linspace(0, 1, np.size(values)) if positions is None else positions)
+
+    def replace(self, values: ArrayLike, positions: ArrayLike) -> None:
+        values, positions = np.array(values, np.float64), np.array(positions, np.float64)
+        if values.ndim != 1 or len(values) < 2 or positions.shape != values.shape or not (np.diff(positions) > 0).all():
+            raise ValueError("a sampled schedule needs two or more values, at rising positions")
+        for name, value in ("values", values), ("knots", positions), ("left", 0):
+            object.__setattr__(self, name, value)
 
     def at(self, visits: int) -> float:
-        position = self.clock.progress() * (len(self.values) - 1)
-        left = min(int(position), len(self.values) - 2)
-        return self.values[left] + (position - left) * (self.values[left + 1] - self.values[left])
+        positions, left = self.knots, self.left
+        position = float(self.clock.episodes) if self.by_episode else self.clock.progress()
+        while left > 0 and position < positions[left]:
+            left -= 1
+        while left < len(positions) - 1 and position >= positions[left + 1]:
+            left += 1
+        self.left = left
+        if left == len(positions) - 1 or position <= positions[left]:
+            return self.values[left]
+        share = (position - positions[left]) / (positions[left + 1] - positions[left])
+        return self.values[left] + share * (self.values[left + 1] - self.values[left])
 
     def extremes(self) -> tuple[float, float]:
         return float(self.values.min()), float(self.values.max())
 
     def hold(self, value: float) -> None:
-        self.values[:] = value
+        self.replace([value, value], [0, 1])
 
 
 Rate: TypeAlias = float | str | Schedule | Callable[[float], float]
 
 
 def as_schedule(name: str, setting: Any, high: float = math.inf) -> Schedule:
-    """A checked copy of a number, `"1/n"`, a schedule, or an SB3-style function of the progress remaining."""
+    """A checked copy of a number, `"1/n"` or a schedule."""
     if isinstance(setting, Schedule):
         schedule = setting.fresh()
     elif isinstance(setting, str):
         if setting != "1/n":
             raise ValueError(f'{name} must be a number, a schedule, a function or "1/n", not {setting!r}')
         schedule = VisitSchedule()
-    elif callable(setting):
-        schedule = SampledSchedule([float(setting(remaining)) for remaining in np.linspace(1, 0, SAMPLES).tolist()])
     else:
         schedule = Constant(checks.number(name, setting))
     for value in schedule.extremes():

@@ -1,15 +1,13 @@
 """What both loops do with a step once an env has taken it."""
 
-from typing import Any
-
 import numpy as np
 
 from rl_agents.approximators.features import Features
-from rl_agents.component import Component, require_below
+from rl_agents.checks import require_below
 from rl_agents.experience import Scalars, State, States, Transition
 from rl_agents.rules.base import Rule
 from rl_agents.schedules import Clock
-from rl_envs.compiled import Array, Part
+from rl_envs.compiled import Array, Derived, Part, Scratch
 from rl_envs.compiled.primitives import processor_seconds
 
 SLICE = 0.05  # compiled code returns to Python after this many seconds, so that Ctrl-C is heard
@@ -32,35 +30,41 @@ class EpisodeLog(Part, trusted=True):
         self.env_indices = np.empty(LOG_SIZE + n_envs, np.uint16)
 
 
-class Lane(Component, trusted=True):
-    """One env's side of an agent: its present state, and the episode so far."""
+class Interaction(Part, trusted=True):
+    """An agent's interaction with one env: the present state, and the episode so far.
 
-    saved = ("episode_return", "length")
+    The states that it is given hold observations, from which it makes the features that the rule is shown.
+    """
+
     rule: Rule
     features: Features
     clock: Clock
     log: EpisodeLog
-    index: int
+    index: Derived[int]
+    bootstrap_truncated: Derived[bool]
     now: States
     action: Scalars
     episode_return: float = 0.0
     length: int = 0
-    reward: float = 0.0
-    terminated: bool = False
-    truncated: bool = False
+    reward: Scratch[float] = 0.0  # this and the next two are of the latest step
+    terminated: Scratch[bool] = False
+    truncated: Scratch[bool] = False
 
-    def see(self, raw: Any, options: Any) -> None:
-        self.now.put(0, State(self.features.encode(raw), options))
+    def encode(self, seen: State) -> State:
+        return State(self.features.encode(seen.x), seen.mask, seen.policies)
+
+    def observe(self, seen: State) -> None:
+        self.now.put(0, self.encode(seen))
 
     def choose(self) -> None:
         self.action.put_action(0, self.rule.act(self.now.get(0)))
 
-    def learn(self, reward: float, raw: Any, options: Any, terminated: bool, truncated: bool) -> None:
-        """Show the rule what followed the chosen action."""
-        next_state = State(self.features.encode(raw), options)
+    def learn(self, reward: float, seen: State, terminated: bool, truncated: bool) -> None:
+        """Show the rule what followed the chosen action. Without `bootstrap_truncated`, a time limit terminates."""
+        next_state, is_last = self.encode(seen), terminated | (truncated & (not self.bootstrap_truncated))
         self.clock.steps += 1
         self.rule.update(
-            Transition(self.now.get(0), self.action.get(0), reward, next_state, terminated, truncated, self.index)
+            Transition(self.now.get(0), self.action.get(0), reward, next_state, is_last, truncated, self.index)
         )
         self.now.put(0, next_state)
         self.episode_return += reward
@@ -71,12 +75,12 @@ class Lane(Component, trusted=True):
         self.rule.end_episode()
         log, k = self.log, self.log.count
         log.returns[k], log.lengths[k], log.timesteps[k] = self.episode_return, self.length, self.clock.steps
-        log.errors[k], log.env_indices[k] = self.rule.measure(), self.index
+        log.errors[k], log.env_indices[k] = self.rule.true_error(), self.index
         log.count += 1
         self.clock.episodes += 1
         self.episode_return, self.length = 0.0, 0
 
-    def restored(self) -> None:
+    def check_loaded(self) -> None:
         require_below(self.length, 2**61, "an episode's length")
 
 
@@ -93,10 +97,10 @@ class Loop(Part, trusted=True):
         clock = self.clock
         return (clock.steps >= self.stop_steps) | (clock.episodes >= self.stop_episodes) | (self.log.count >= LOG_SIZE)
 
-    def study(self, deadline: float) -> bool:
+    def learn_batch(self, deadline: float) -> bool:
         """Work on the rule's batch. Return whether that finished in time."""
-        while self.rule.ready():
-            self.rule.study()
+        while self.rule.batch_ready():
+            self.rule.learn_batch()
             if processor_seconds() > deadline:
                 return False
         return True

@@ -13,7 +13,7 @@ MAX_ROW_BYTES = 64
 ZERO, MINUS, POINT, COMMA, RETURN, NEWLINE = b"0-.,\r\n"
 
 
-class Rows(Part, trusted=True):
+class RowWriter(Part, trusted=True):
     """Writes "return,length,time" lines into `text` from its end backwards, since digits come last first."""
 
     returns: Array  # in millionths, like `times`
@@ -57,6 +57,6 @@ def write_rows(writer: Any, returns: Array, lengths: Array, times: Array) -> Non
     else:
         scaled = [np.rint(column * MILLION).astype(np.int64) for column in (returns, times)]
         text = np.empty(MAX_ROW_BYTES * len(returns), np.uint8)
-        start = Kernel(Rows(returns=scaled[0], lengths=lengths, times=scaled[1], text=text), "write").call()
+        start = Kernel(RowWriter(returns=scaled[0], lengths=lengths, times=scaled[1], text=text), "write").call()
         writer.file_handler.write(text[start:].tobytes().decode())
     writer.file_handler.flush()

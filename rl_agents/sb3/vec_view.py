@@ -22,7 +22,7 @@ class VecView:
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self.env, self.vector, self.monitor = env, None, None
         self.history: History | None = None
-        self.told = 0
+        self.n_recorded = 0
 
     def _wrap(self) -> Any:
         space: Any = self.env.observation_space
@@ -37,20 +37,20 @@ class VecView:
         vector.only_env = self.env
         return vector
 
-    def caught_up(self, history: History, ending: list[tuple[float, int]]) -> Any:
-        """The view, with its `Monitor` told of `history` and of an episode that is `ending` in the present step."""
+    def up_to_date(self, history: History, ending: list[tuple[float, int]]) -> Any:
+        """The view, with its `Monitor` knowing of `history` and the episodes that are `ending` in the present step."""
         if self.vector is None or isinstance(self.vector, OneEnv):  # SB3 may have been imported since
             self.vector = self._wrap()
         if history is not self.history:
-            self.history, self.told = history, 0
+            self.history, self.n_recorded = history, 0
         monitor: Any = self.monitor
-        if monitor is not None and (count := history.n_episodes + len(ending) - self.told) > 0:
+        if monitor is not None and (count := history.n_episodes + len(ending) - self.n_recorded) > 0:
             returns, lengths = (history.latest(name, count - len(ending)).tolist() for name in ("returns", "lengths"))
             monitor.episode_returns += returns + [total for total, _ in ending]
             monitor.episode_lengths += (lengths := lengths + [length for _, length in ending])
             monitor.episode_times += [time.time() - monitor.t_start] * len(lengths)
             monitor.total_steps += sum(lengths)
-            self.told += count
+            self.n_recorded += count
         return self.vector
 
 
