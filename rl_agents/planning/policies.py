@@ -1,9 +1,7 @@
 """Any policy as a table with a row for each state."""
 
 import contextlib
-import inspect
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -14,7 +12,6 @@ from rl_agents.planning.graph import reachable
 from rl_agents.planning.masks import masked_model, state_masks
 from rl_agents.planning.solution import Solution
 from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities, checked_table
-from rl_agents.policies import checked_table as checked_policy  # noqa: F401
 from rl_envs.compiled import Array
 
 
@@ -81,49 +78,3 @@ class PolicyReader:
             with contextlib.suppress(LookupError, ValueError):
                 table[state] = policy.chances(observation)
         return table
-
-
-def check_spaces(agent: Any, observation_space: gym.Space[Any], n_actions: int | None) -> None:
-    """An agent made for another env would be scored without complaint wherever its table is large enough."""
-    space, actions = getattr(agent, "observation_space", None), getattr(agent, "action_space", None)
-    if isinstance(space, gym.Space) and space != observation_space:
-        raise ValueError(f"the policy observes {space}, but the env gives {observation_space}")
-    if isinstance(actions, gym.Space) and n_actions and getattr(actions, "n", None) != n_actions:
-        raise ValueError(f"the policy acts in {actions}, but the env takes Discrete({n_actions})")
-
-
-def asker(agent: Any, deterministic: bool) -> Callable[..., Any]:
-    """`ask(observation, mask=None)` gives the agent's action. It passes on only what `predict` takes."""
-    names = inspect.signature(agent.predict).parameters
-    takes_flag = "deterministic" in names or any(p.kind is p.VAR_KEYWORD for p in names.values())
-    takes_masks = "action_masks" in names and getattr(agent, "action_masks", True)
-    flag = {"deterministic": deterministic} if takes_flag else {}
-
-    def ask(observation: Any, mask: Any = None) -> Any:
-        answer = agent.predict(observation, **flag, **({"action_masks": mask} if takes_masks else {}))
-        return answer[0] if isinstance(answer, tuple) else answer
-
-    return ask
-
-
-def action_probabilities(model: Any, observations: Any) -> Array:
-    """The chance of each action under `predict(deterministic=False)`, as an array [observations, actions].
-
-    :param model: one of this package's agents or solutions, or an SB3 model with discrete actions.
-    :param observations: a batch of observations.
-    """
-    if hasattr(model, "action_probs"):
-        return np.asarray(model.action_probs(observations), float)
-    policy, actions = getattr(model, "policy", model), getattr(model, "action_space", None)
-    if isinstance(actions, spaces.Discrete) and hasattr(policy, "get_distribution"):
-        policy.set_training_mode(False)
-        with sys.modules["torch"].no_grad():
-            distribution = policy.get_distribution(policy.obs_to_tensor(observations)[0]).distribution
-        return distribution.logits.double().softmax(-1).cpu().numpy()
-    if isinstance(actions, spaces.Discrete) and hasattr(model, "exploration_rate"):
-        greedy = model.predict(observations, deterministic=True)[0][:, None] == np.arange(actions.n)
-        return (1 - model.exploration_rate) * greedy + model.exploration_rate / actions.n
-    raise ValueError(
-        f"the action probabilities of a {type(model).__name__} are unknown: give it an `action_probs(observations)` "
-        "method, pass an array, or use deterministic=True"
-    )
