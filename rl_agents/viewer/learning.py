@@ -125,8 +125,7 @@ class Learning(Run):
 class Playing(Acting):
     """A person's episodes, from which `agent` learns if there is one."""
 
-    _waiting: tuple[Any, ...] | None = None
-    _mask: Any = None
+    _waiting: tuple[tuple[Any, ...], dict[str, Any]] | None = None  # a step, and its masks
 
     @property
     def has_agent(self) -> bool:  # type: ignore[override]
@@ -143,10 +142,11 @@ class Playing(Acting):
             self.facts = (("not allowed here:", self.step_facts(action, 0)[0][1]),)
             return
         earlier, before = self.teach(action), self.observation
-        self._mask = mask
         reward, terminated, truncated = self.take(action)
         if self.agent is not None:
-            self._waiting = before, action, reward, self.observation, terminated, truncated
+            masks = {"action_masks": mask, "next_action_masks": self.policy.mask(self.env, self.info)}
+            step = before, action, reward, self.observation, terminated, truncated
+            self._waiting = step, {} if mask is None else masks
             if self.ending or not _is_one_of(self.agent, NEEDS_NEXT_ACTION):
                 self.facts += self.teach()
             elif earlier:
@@ -156,8 +156,8 @@ class Playing(Acting):
 
     def teach(self, next_action: int | None = None) -> Facts:
         """Let the agent learn from the move that it has not yet seen. Sarsa's update waits for the move after it."""
-        step, self._waiting = self._waiting, None
-        if step is None:
+        if self._waiting is None:
             return ()
-        before = estimates(self.agent, step[0], self._mask)
-        return update_facts(self.agent.update(*step, next_action=next_action), before)
+        (step, masks), self._waiting = self._waiting, None
+        before = estimates(self.agent, step[0], masks.get("action_masks"))
+        return update_facts(self.agent.update(*step, next_action=next_action, **masks), before)

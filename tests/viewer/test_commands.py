@@ -67,8 +67,9 @@ def test_a_saved_agent_acts_in_its_env(words, watched, capsys):
 
 def test_a_saved_file_cannot_name_a_module_to_import(monkeypatch, capsys):
     model = QLearning("TabularPolicy", "rl_envs/Cliff-v0")
-    model.env_id = "some_module:rl_envs/Cliff-v0"
-    model.save("mine")
+    with monkeypatch.context() as patch:
+        patch.setattr(QLearning, "env_id", "some_module:rl_envs/Cliff-v0")
+        model.save("mine")
     monkeypatch.setattr(gym, "make", lambda *_, **__: pytest.fail("the id was used"))
     assert main(f"record mine.zip {SMALL}".split()) == 1
     assert "names no env that is registered" in capsys.readouterr().err

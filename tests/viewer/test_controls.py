@@ -8,12 +8,13 @@ import numpy as np
 import pygame
 import pytest
 
-from rl_agents import MonteCarlo, QLearning, Sarsa, play, solve, watch
+from rl_agents import MonteCarlo, QLearning, Sarsa, TDPrediction, play, solve, watch
 from rl_agents.viewer.arguments import runs_for
 from rl_agents.viewer.controls import WatchViewer
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.keyboard import PlayViewer
 from rl_agents.viewer.learning import Playing
+from rl_envs import FiniteEnv
 from rl_envs.rendering import NoDisplayError, canvas
 
 CLIFF = "rl_envs/Cliff-v0"
@@ -183,3 +184,28 @@ def test_a_masked_move_is_not_played_or_taught():
     start = run.observation
     run.move(1)
     assert run.steps == 1 and model.visit_counts[start, 1] == 1
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize("kind", [QLearning, Sarsa, TDPrediction])
+@pytest.mark.parametrize("source", ["env", "info"])
+def test_agents_that_cannot_remember_masks_are_given_them(kind, source, watcher):
+    class Rich(FiniteEnv):
+        """The gambler, observed as a number in a Box."""
+
+        def observe(self, states):
+            return np.asarray(states, np.float32)[..., None]
+
+    def make():
+        env = Rich(gym.make("rl_envs/Gambler-v0", goal=8).unwrapped.mdp, observation_space=gym.spaces.Box(0, 8, (1,)))
+        return kind("LinearPolicy", env, action_masks=source, seed=0)
+
+    viewer, run = watcher(make(), total_timesteps=20)
+    press(viewer, "right right right")
+    picture(viewer)
+    assert run.steps == 3 and not viewer.dashboard.panels[0].missing
+    model = make()
+    run = Playing("You", model, model.env, 0, True)
+    for _ in range(150):
+        run.move(1)
+    assert max(run.returns) == 1 and model.value(np.float32([7]), np.arange(5) == 1) > 0

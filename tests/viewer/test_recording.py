@@ -148,7 +148,7 @@ def test_the_copy_of_a_normalised_env_gives_normalised_observations():
         ({"fps": 0}, "fps must be"),
         ({"overlays": "heat"}, "an overlay must be one of"),
         ({"overlays": ["q", "values"]}, "only one overlay"),
-        ({"env": "rl_envs/FourRooms-v0"}, r"Discrete\(48\), but the env's is Discrete\(169\)"),
+        ({"env": "rl_envs/FourRooms-v0"}, r"Discrete\(48\), but the env gives Discrete\(169\)"),
         ({"time_lapse_frames": 5}, "need total_timesteps"),
         ({"model": Always(0), "env": "CartPole-v1", "overlays": "policy"}, "cannot show overlays"),
         ({"model": value_sweeps(CLIFF), "episodes": 2}, "play no episode"),
