@@ -4,7 +4,12 @@ import sys
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
+from gymnasium import wrappers
+
+# Importing rl_zoo3 puts a subclass in the place of `TimeLimit`. It ends episodes at the same step.
+TimeLimit: Any = next(cls for cls in wrappers.TimeLimit.__mro__ if cls.__module__.startswith("gymnasium."))
+WATCHERS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics, TimeLimit)
+RENDERERS = (wrappers.RecordVideo, wrappers.RenderCollection, wrappers.HumanRendering)
 
 
 def wrappers_of(env: gym.Env[Any, Any]) -> list[Any]:
@@ -32,11 +37,15 @@ def is_monitor(wrapper: object) -> bool:
 
 def only_watches(wrapper: object) -> bool:
     """Whether `wrapper` is known to change nothing but the time limit. Subclasses are not known."""
-    return type(wrapper) in (OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit) or is_monitor(
-        wrapper
-    )
+    zoo_limit = getattr(sys.modules.get("rl_zoo3.gym_patches"), "PatchedTimeLimit", None)
+    return type(wrapper) in WATCHERS or type(wrapper) is zoo_limit or is_monitor(wrapper)
+
+
+def time_limits(env: gym.Env[Any, Any]) -> list[Any]:
+    """The `TimeLimit` wrappers around `env`, outermost first."""
+    return [wrapper for wrapper in wrappers_of(env) if isinstance(wrapper, TimeLimit)]
 
 
 def time_limit(env: gym.Env[Any, Any]) -> int | None:
     """The shortest time limit around `env`, if it has any."""
-    return min((w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)), default=None)
+    return min((limit._max_episode_steps for limit in time_limits(env)), default=None)

@@ -14,14 +14,12 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 import numpy as np
-from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 
 from rl_envs.copying.generators import GENERATORS, class_generators, global_generators
 from rl_envs.copying.native import edits_of, rebuild
-from rl_envs.wrappers import sb3_class
+from rl_envs.wrappers import RENDERERS, sb3_class
 
-RENDERERS = (wrappers.RecordVideo, wrappers.RenderCollection, wrappers.HumanRendering)
 STATEFUL = (gym.Env, gym.Space, *GENERATORS)
 PYGAME_HANDLES = ("Surface", "Clock", "Font", "Sound", "Channel", "Window", "JoystickType")
 

@@ -4,16 +4,18 @@ Each rounds where the env rounds and in the same order, so that the two agree to
 """
 
 import math
+from collections.abc import Hashable
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv, PendulumEnv, pendulum
-from gymnasium.spaces import Box, Discrete
+from gymnasium.error import ResetNeeded
 
 from rl_envs.compiled import Array, compiled
 from rl_envs.compiled.random import Uniform
 from rl_envs.dynamics import Dynamics
-from rl_envs.twins.twin import Twin, unmodified
+from rl_envs.twins.twin import NoStandIn, Twin, require_discrete, require_vector
 
 F32 = np.float32
 
@@ -32,6 +34,8 @@ class Physics(Dynamics, trusted=True):
     """A few real numbers that move by fixed laws. `constants` names the fields that the env has too."""
 
     constants: ClassVar[tuple[str, ...]]
+    other_inputs: ClassVar[tuple[str, ...]] = ()  # the env's numbers from which other fields are worked out
+    number_types: ClassVar[tuple[type, ...]] = (float, int, bool, np.float64, np.int64)  # others round otherwise
     sizes: ClassVar[tuple[int, int]]  # of the state and of the observation
     n_actions: ClassVar[int]  # or 0 for one real number
     state: Array
@@ -138,7 +142,8 @@ class MountainCar(Physics, trusted=True):
 class Pendulum(Physics, trusted=True):
     """A rod to swing upright. The torque is a float32, and so is whatever the env makes of it and its constants."""
 
-    constants = ("max_speed", "max_torque", "dt")
+    constants, other_inputs = ("max_speed", "max_torque", "dt"), ("g", "m", "l")
+    number_types = (float, int)  # with one of NumPy's, the env would not round to float32
     sizes, n_actions = (2, 3), 0
     max_speed: float
     max_torque: float
@@ -184,32 +189,40 @@ class Pendulum(Physics, trusted=True):
 PHYSICS: dict[type, type[Physics]] = {CartPoleEnv: CartPole, MountainCarEnv: MountainCar, PendulumEnv: Pendulum}
 
 
-def classic_control_twin(env: Any) -> Twin | None:
-    physics = PHYSICS.get(type(env))
-    if physics is None or not unmodified(env, type(env), *(["_get_obs"] if physics is Pendulum else [])):
-        return None
-    seen, taken = env.observation_space, env.action_space
-    if physics.n_actions:
-        actions_fit = isinstance(taken, Discrete) and (taken.n, taken.start) == (physics.n_actions, 0)
-    else:
-        actions_fit = _is_float32_box(taken, 1)
-    return PhysicsTwin(env, physics()) if actions_fit and _is_float32_box(seen, physics.sizes[1]) else None
-
-
-def _is_float32_box(space: Any, length: int) -> bool:
-    return isinstance(space, Box) and space.shape == (length,) and space.dtype == F32
+def _is_double(number: Any) -> bool:
+    return type(number) in Physics.number_types and math.isfinite(number)
 
 
 class PhysicsTwin(Twin):
     """Reads the constants afresh with the state, so it stays true to an env whose gravity or mass is edited."""
 
-    dynamics: Physics
-
-    def __init__(self, env: Any, dynamics: Physics) -> None:
+    def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self.source, self.dynamics = type(dynamics), dynamics
+        self.source = self.physics = physics = PHYSICS[type(env)]
+        require_vector(env.observation_space, physics.sizes[1])
+        if physics.n_actions:
+            require_discrete(env.action_space, physics.n_actions)
+        else:
+            require_vector(env.action_space, 1)
+        self.numbers = [getattr(env, name, None) for name in physics.constants + physics.other_inputs]
+        if not all(type(number) in physics.number_types and abs(number) < 1e100 for number in self.numbers):
+            raise NoStandIn("one of its constants is not an ordinary finite number")
+        if (state := getattr(env, "state", None)) is not None:
+            is_plain = isinstance(state, tuple | list) or (isinstance(state, np.ndarray) and state.ndim == 1)
+            if not (is_plain and len(state) == physics.sizes[0] and all(map(_is_double, state))):
+                raise NoStandIn("its state is not a vector of finite float64")
+
+    @cached_property
+    def dynamics(self) -> Physics:  # type: ignore[override]
+        return self.physics()
+
+    def signature(self) -> Hashable:
+        """The constants are read afresh, so only a change of sign, as to a mass of 0, calls for another replay."""
+        return tuple([(number > 0, number < 0) for number in self.numbers])
 
     def pull(self) -> None:
+        if getattr(self.env, "state", None) is None:
+            raise ResetNeeded("call reset() before step()")
         self.dynamics.read(self.env)
 
     def push(self, steps: int, episodes: int) -> None:

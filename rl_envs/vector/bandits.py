@@ -9,7 +9,7 @@ from rl_envs.bandits.arms import Arms, BanditEnv
 from rl_envs.bandits.contextual import LinearArms
 from rl_envs.compiled import Array, Kernel
 from rl_envs.mdp import seal
-from rl_envs.twins.twin import unmodified
+from rl_envs.twins.original import unmodified
 from rl_envs.vector.batch import Batch
 from rl_envs.vector.env import CompiledVectorEnv
 

@@ -7,7 +7,7 @@ import numpy as np
 from rl_envs.compiled import Array, Kernel
 from rl_envs.dynamics import TableDynamics
 from rl_envs.finite import FiniteEnv
-from rl_envs.twins.twin import unmodified
+from rl_envs.twins.original import unmodified
 from rl_envs.vector.batch import ALL_VALID, Batch
 from rl_envs.vector.env import CompiledVectorEnv
 
