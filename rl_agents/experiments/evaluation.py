@@ -12,7 +12,7 @@ import numpy as np
 from rl_agents.agents.base import Agent
 from rl_agents.experiments.streams import private_streams, seed_for
 from rl_agents.loops.predictor import Predictor
-from rl_agents.planning import ExactScorer, Model, NoModelError, Score, solve
+from rl_agents.planning import ExactScorer, Model, NoModelError, Score, model_of, solve
 from rl_agents.policies import Policy, UnavailableError, as_policy
 from rl_envs.base import ClassicEnv
 from rl_envs.copying import copy_env, reseed
@@ -42,7 +42,10 @@ class Evaluator:
         limit, self._fresh = time_limit(env), fresh
         self.horizon = min(horizon or limit or DEFAULT_HORIZON, limit or 2**62)
         try:
-            self._scorers = {step: ExactScorer(each, 1.0, self.horizon) for step, each in _stages(env).items()}
+            stages = _stages(env)
+            own_limit = model_of(stages[0]).time_limit  # the env may count steps itself
+            self.horizon = min(self.horizon, own_limit or self.horizon)
+            self._scorers = {step: ExactScorer(each, 1.0, self.horizon) for step, each in stages.items()}
         except NoModelError:
             self._scorers = {}
         self.exact = bool(self._scorers)
