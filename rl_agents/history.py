@@ -33,7 +33,7 @@ def _merged(block: Block, group: int) -> Block:
     return merged
 
 
-def _narrowed(column: Array) -> Array:
+def _in_smallest_type(column: Array) -> Array:
     """`column` in the smallest type that holds it exactly."""
     if column.dtype.kind == "i":
         fits = 0 <= column.min(initial=0) <= (most := column.max(initial=0)) < 2**32
@@ -43,7 +43,7 @@ def _narrowed(column: Array) -> Array:
     return short if (short == column).all() else column
 
 
-def _block(arrays: Block, prefix: str, names: list[str]) -> Block:
+def _checked_columns(arrays: Block, prefix: str, names: list[str]) -> Block:
     """All of these columns in their full types, or none."""
     given = {name: np.asarray(arrays[prefix + name]) for name in COLUMNS if prefix + name in arrays}
     fit = all(column.ndim == 1 and np.can_cast(column.dtype, COLUMNS[name]) for name, column in given.items())
@@ -164,9 +164,9 @@ class History:
             self._recent.append(block)
         self.n_episodes, self._n_exact = self.n_episodes + count, self._n_exact + count
         if self._n_exact > MAX_EXACT * 9 // 8:
-            self._thin(MAX_EXACT)
+            self._merge_old(MAX_EXACT)
 
-    def _thin(self, keep: int) -> None:
+    def _merge_old(self, keep: int) -> None:
         """Sum all but the latest `keep` episodes in groups."""
         merged, group = [self._old], max(2, 2 * self.n_episodes // MAX_MERGED)
         while self._n_exact > keep:
@@ -187,10 +187,10 @@ class History:
         columns |= {f"old_{name}": column for name, column in source._old.items()}
         if not math.isnan(self._last_error):
             columns["last_error"] = np.array([self._last_error])
-        return {name: _narrowed(column) for name, column in columns.items()}
+        return {name: _in_smallest_type(column) for name, column in columns.items()}
 
     def _summarised(self, keep: int) -> "History":
-        """A thinned copy. It is kept, so that each of a run's checkpoints works only on what is new."""
+        """A copy with all but `keep` episodes merged. It is kept, so that the next checkpoint merges only new ones."""
         summary = self._summary
         if summary is None or summary._n_exact != keep or self.n_episodes - summary.n_episodes > self._n_exact:
             summary = History()
@@ -198,7 +198,7 @@ class History:
         self._summary = None
         if new := self.n_episodes - summary.n_episodes:
             summary.add({name: self.latest(name, new) for name in self._recent[0]})
-        summary._thin(keep)
+        summary._merge_old(keep)
         self._summary = summary
         return summary
 
@@ -207,11 +207,11 @@ class History:
         """Undo `export`, refusing columns that do not fit together."""
         names = ["returns", "lengths", "timesteps", *["errors"] * with_errors]
         history = cls()
-        history._old = _block(arrays, "old_", [*names, "counts"])
+        history._old = _checked_columns(arrays, "old_", [*names, "counts"])
         if (counts := _joined([history._old], "counts")).min(initial=1) < 1 or counts.sum(dtype=float) > 2**61:
             raise ValueError("the history's groups must each hold a sensible number of episodes")
         history.n_episodes = int(counts.sum())
-        if recent := _block(arrays, "", names):
+        if recent := _checked_columns(arrays, "", names):
             history.add(recent)
         last_error = np.asarray(arrays.get("last_error", [math.nan]))
         if last_error.shape != (1,) or last_error.dtype.kind != "f":

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_envs.compiled import Array
-from rl_envs.mdp import MAX_OUTCOMES, FiniteMDP, check_size, seal
+from rl_envs.mdp import MAX_OUTCOMES, FiniteMDP, check_size, make_read_only
 from rl_envs.settings import flag, numbers, one_of, whole
 
 
@@ -175,7 +175,7 @@ def _paid_on_entry(own_rewards: Array, ends: Array, pairs: Array, next_states: A
     """
     live = ~ends[pairs // own_rewards.shape[1]]
     pairs, next_states, rewards = pairs[live], next_states[live], rewards[live]
-    entering = own_rewards.any(axis=1)[next_states]
+    entering = np.count_nonzero(own_rewards, axis=1)[next_states] > 0
     repeated = (own_rewards[next_states[entering]] == rewards[entering, None]).any(axis=1).all()
     return bool(repeated or ((pairs[1:] == pairs[:-1]) & (rewards[1:] != rewards[:-1])).any())
 
@@ -191,17 +191,17 @@ def from_arrays(
 ) -> FiniteMDP:
     """See `FiniteMDP.from_arrays`."""
     one_of("order", order, (None, "state-first", "action-first"))
-    t_unsure, r_unsure = (order is None and not _is_sparse_list(given) for given in (T, R))
+    t_in_doubt, r_in_doubt = (order is None and not _is_sparse_list(given) for given in (T, R))
     T, R = _read("T", T, order), _read("R", R, order)
     n_states, n_actions = _dimensions(T)
     check_size(n_states, n_states * n_actions)
     ends = _terminal_mask(terminal, n_states)
     allowed = _legal_mask(legal, ends, n_actions)
-    if t_unsure and _depends_on_order(T):
+    if t_in_doubt and _depends_on_order(T):
         if np.allclose(T.sum(axis=2).T[allowed & ~ends[:, None]], 1, atol=1e-4):
             raise _two_orders("T")
-        r_unsure = False  # empty rows rule out the other order
-    if r_unsure and _depends_on_order(R) and n_actions == n_states == R.shape[0]:
+        r_in_doubt = False  # empty rows rule out the other order
+    if r_in_doubt and _depends_on_order(R) and n_actions == n_states == R.shape[0]:
         raise _two_orders("R")
     pairs, next_states, chances = _entries(T, n_states)
     rewards = _rewards(R, n_states, n_actions, pairs, next_states)
@@ -219,13 +219,14 @@ def from_arrays(
         raise ValueError("pay_terminal would be ignored, since terminal names no state")
     own_rewards *= bool(pay_terminal)
 
-    # Each pair copies a run of entries: its own, its first legal action's, or a new one that stays in a terminal state.
+    # A legal action's outcomes are its entries of T, and an illegal one's are those of its state's first legal action.
+    # In a terminal state each action gets one new outcome, appended below, which terminals there and ends the episode.
     counts = np.bincount(pairs, minlength=n_states * n_actions)
     source = np.where(allowed, np.arange(n_actions), allowed.argmax(axis=1)[:, None])
     source += np.arange(n_states)[:, None] * n_actions
     firsts, counts = (np.cumsum(counts) - counts)[source], counts[source]
-    stays = np.flatnonzero(ends)
-    firsts[stays], counts[stays] = len(pairs) + np.arange(len(stays) * n_actions).reshape(-1, n_actions), 1
+    terminals = np.flatnonzero(ends)
+    firsts[terminals], counts[terminals] = len(pairs) + np.arange(len(terminals) * n_actions).reshape(-1, n_actions), 1
     if not counts[allowed].all():
         state, action = np.argwhere(allowed & (counts == 0))[0]
         raise ValueError(
@@ -235,12 +236,12 @@ def from_arrays(
     offsets = np.append(0, np.cumsum(counts))
     check_size(n_states, int(offsets[-1]))
     picked = np.repeat(firsts.ravel() - offsets[:-1], counts.ravel()) + np.arange(offsets[-1])
-    chances = np.append(chances, np.ones(len(stays) * n_actions))[picked]
-    rewards = np.append(rewards, own_rewards.ravel()[source[stays]])[picked]
+    chances = np.append(chances, np.ones(len(terminals) * n_actions))[picked]
+    rewards = np.append(rewards, own_rewards.ravel()[source[terminals]])[picked]
     ends_on_entry = ends & ~own_rewards.any(axis=1)
-    terminated = np.append(ends_on_entry[next_states], np.ones(len(stays) * n_actions, bool))[picked]
-    next_states = np.append(next_states, stays.repeat(n_actions)).astype(np.int32)[picked]
-    columns: Any = seal(offsets, chances, next_states, rewards, terminated)
+    terminated = np.append(ends_on_entry[next_states], np.ones(len(terminals) * n_actions, bool))[picked]
+    next_states = np.append(next_states, terminals.repeat(n_actions)).astype(np.int32)[picked]
+    columns: Any = make_read_only(offsets, chances, next_states, rewards, terminated)
     return FiniteMDP(n_actions, _start(start, ends), *columns, legal=None if legal is None else allowed)  # type: ignore[misc]
 
 

@@ -9,7 +9,7 @@ from rl_envs.compiled.primitives import pick
 from rl_envs.compiled.random import Uniform, normal_quantile
 from rl_envs.mdp import FiniteMDP
 
-NARROW = 4  # up to this many outcomes, counting thresholds beats searching them
+FEW_OUTCOMES = 4  # up to this many, comparing a draw with each threshold is faster than a binary search
 
 
 class Dynamics(Part, trusted=True):
@@ -30,7 +30,10 @@ class Dynamics(Part, trusted=True):
 
 @compiled
 def first_above(thresholds: Array, first: int, count: int, draw: float) -> int:
-    """Search `count` thresholds from `first` on, of which the last is infinite. Even spacing is tried first."""
+    """The index of the first threshold above `draw`, among `count` of them from `first` on. The last is infinite.
+
+    It tries the index that equally likely outcomes would give, and then a binary search.
+    """
     guess = first + int(draw * count)
     if thresholds[guess] > draw and (guess == first or thresholds[guess - 1] <= draw):
         return guess
@@ -42,13 +45,16 @@ def first_above(thresholds: Array, first: int, count: int, draw: float) -> int:
 
 
 class TableDynamics(Dynamics, trusted=True):
-    """Samples a `FiniteMDP`. With `always_draws` it uses up a number even where only one thing can happen."""
+    """Samples a `FiniteMDP`.
+
+    With `always_draws` it draws a random number even where only one outcome is possible, as Gymnasium's envs do.
+    """
 
     state: int = 0
     last_action: int = -1
     n_actions: int
-    width: Final[int]  # the most outcomes of any pair, or 0 if that is over NARROW
-    usual: int  # where to find the thresholds that all the widest pairs share, or -1 if they differ
+    width: Final[int]  # the most outcomes of any state and action, or 0 if that is over FEW_OUTCOMES
+    shared_thresholds: int  # see FiniteMDP.shared_thresholds
     always_draws: Final[bool]
     noisy: Final[bool]
     offsets: Array
@@ -62,8 +68,8 @@ class TableDynamics(Dynamics, trusted=True):
 
     def __init__(self, mdp: FiniteMDP, always_draws: bool = False) -> None:
         self.n_actions, self.always_draws = mdp.n_actions, always_draws
-        self.width = mdp.width if mdp.width <= NARROW else 0
-        self.usual = mdp.usual_thresholds if self.width > 1 else -1
+        self.width = mdp.width if mdp.width <= FEW_OUTCOMES else 0
+        self.shared_thresholds = mdp.shared_thresholds if self.width > 1 else -1
         self.noisy = mdp.reward_stds is not None
         self.reward_stds = np.zeros(1) if mdp.reward_stds is None else mdp.reward_stds
         self.thresholds = np.zeros(1) if mdp.width == 1 else mdp.thresholds
@@ -87,14 +93,15 @@ class TableDynamics(Dynamics, trusted=True):
         return reward, self.terminated[outcome]
 
     def outcome(self, pair: int, draw: float) -> int:
+        """The index of the outcome that a uniform `draw` selects. `pair` is `state * n_actions + action`."""
         if self.width == 1:
             return pair
         first, end = self.offsets[pair], self.offsets[pair + 1]
-        if self.usual < 0 or end - first != self.width:
+        if self.shared_thresholds < 0 or end - first != self.width:
             return first_above(self.thresholds, first, end - first, draw)
-        passed = 0  # this need not wait for the pair, so it overlaps with choosing the action
+        passed = 0  # this does not depend on the pair, so the processor can work on it while the action is chosen
         for k in range(self.width - 1):
-            passed += self.thresholds[self.usual + k] <= draw
+            passed += self.thresholds[self.shared_thresholds + k] <= draw
         return first + passed
 
     def observe(self) -> int:

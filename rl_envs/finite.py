@@ -42,13 +42,8 @@ class FiniteEnv(ClassicEnv):
         later_tables = {whole("a change's step", step, 1, NEVER): later for step, later in (changes or {}).items()}
         self.changes, self.tables = FixedDict(later_tables), FixedDict({0: mdp} | later_tables)
         """Every table, by the total number of steps after which it is in force."""
-        for later in self.changes.values():
-            if (later.n_states, later.n_actions, later.legal is None) != (
-                mdp.n_states,
-                mdp.n_actions,
-                mdp.legal is None,
-            ):
-                raise ValueError("each change needs the same states and actions, and a legal mask if the first has one")
+        if len({(table.n_states, table.n_actions, table.legal is None) for table in self.tables.values()}) > 1:
+            raise ValueError("each change needs the same states and actions, and a legal mask if the first has one")
         self._masked = mdp.legal is not None
         self.state = int(mdp.start_states[0])
         self.last_action: int | None = None

@@ -61,13 +61,11 @@ def _fixing_attributes(constructor: Callable[..., None]) -> Callable[..., None]:
             return constructor(self, *args, **kwargs)
         earlier = self._fixed
         # Python reads an ordinary dict faster than the one that it makes for an object on demand.
-        self.__dict__ = attributes = dict(list(vars(self).items()), _fixed=frozenset(), _being_set=set())
+        self.__dict__ = dict(list(vars(self).items()), _fixed=frozenset(), _being_set=set())
         try:
             constructor(self, *args, **kwargs)
         finally:
-            attributes["_fixed"] = earlier.union(
-                attributes.pop("_being_set"), _declared_names(type(self)), self._also_fixed
-            )
+            self._fixed = earlier.union(vars(self).pop("_being_set"), _declared_names(self.__class__), self._also_fixed)
 
     return __init__
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_STATES = 16_000_000
 MAX_OUTCOMES = 200_000_000
 TOLERANCE = 1e-6
-MAX_SHARED_OUTCOMES = 4_000_000
+MAX_CACHED_OUTCOMES = 4_000_000
 
 Outcome = tuple[float, int, float, bool]
 P = ParamSpec("P")
@@ -31,7 +31,7 @@ def check_size(n_states: int, n_outcomes: int) -> None:
         raise ValueError(f"{n_outcomes:,} transitions is over the limit of {MAX_OUTCOMES:,}")
 
 
-def seal(*arrays: Array) -> tuple[Array, ...]:
+def make_read_only(*arrays: Array) -> tuple[Array, ...]:
     """Make new arrays read-only, so that a `FiniteMDP` takes them over with no copy."""
     for array in arrays:
         array.flags.writeable = False
@@ -56,7 +56,8 @@ class FiniteMDP(FixedAttributes):
     """For each state and action, an ordered list of outcomes. It is checked when made and never changes.
 
     The outcomes of action `a` in state `s` are entries `offsets[p]` to `offsets[p + 1]` of the outcome arrays, with
-    `p = s * n_actions + a`. Every pair has at least one. Termination belongs to the outcome, not to the state.
+    `p = s * n_actions + a`, the index of the pair. Every pair has at least one. Termination belongs to the outcome,
+    not to the state.
 
     :param n_actions: how many actions each state has.
     :param start: the probability of starting in each state. Its length is the number of states.
@@ -160,7 +161,7 @@ class FiniteMDP(FixedAttributes):
         check_size(shape[0], math.prod(shape))
         possible = np.broadcast_to(probabilities, shape) != 0
         offsets = np.append(0, np.cumsum(possible.sum(axis=2)))
-        columns = seal(*(np.broadcast_to(column, shape)[possible] for column in given))
+        columns = make_read_only(*(np.broadcast_to(column, shape)[possible] for column in given))
         return cls(shape[1], start, offsets, *columns, legal=legal)  # type: ignore[misc]
 
     @staticmethod
@@ -213,18 +214,18 @@ class FiniteMDP(FixedAttributes):
 
     @cached_property
     def thresholds(self) -> Array:
-        """A uniform draw selects the first of a pair's outcomes whose threshold is above it."""
+        """Each pair's cumulative probabilities. A uniform draw selects the first outcome whose total is above it."""
         if len(self.probabilities) == self.width * (len(self.offsets) - 1):
             return _thresholds(self.probabilities.reshape(-1, self.width)).ravel()
         thresholds, widths = np.empty_like(self.probabilities), np.diff(self.offsets)
         for width in np.flatnonzero(np.bincount(widths)):
             entries = self.offsets[:-1][widths == width, None] + np.arange(width)
             thresholds[entries] = _thresholds(self.probabilities[entries])
-        return seal(thresholds)[0]
+        return make_read_only(thresholds)[0]
 
     @cached_property
-    def usual_thresholds(self) -> int:
-        """If all the pairs with the most outcomes have the same thresholds, where the first one's begin; else -1."""
+    def shared_thresholds(self) -> int:
+        """The index in `thresholds` of those that all the pairs with the most outcomes share, or -1 if they differ."""
         firsts = self.offsets[:-1][np.diff(self.offsets) == self.width]
         alike = all((self.thresholds[firsts + k] == self.thresholds[firsts[0] + k]).all() for k in range(self.width))
         return int(firsts[0]) if alike else -1
@@ -232,7 +233,7 @@ class FiniteMDP(FixedAttributes):
     @cached_property
     def start_states(self) -> Array:
         """The states that an episode can start in."""
-        return seal(np.flatnonzero(self.start))[0]
+        return make_read_only(np.flatnonzero(self.start))[0]
 
     @cached_property
     def start_thresholds(self) -> Array:
@@ -264,23 +265,23 @@ def _thresholds(probabilities: Array) -> Array:
     """Running totals along the last axis, infinite from the last possible outcome on so that rounding loses no draw."""
     totals = np.cumsum(probabilities, axis=-1)
     totals[totals == totals[..., -1:]] = np.inf
-    return seal(totals)[0]
+    return make_read_only(totals)[0]
 
 
-def shared_if_small(build: Callable[P, FiniteMDP]) -> Callable[P, FiniteMDP]:
+def cached_if_small(build: Callable[P, FiniteMDP]) -> Callable[P, FiniteMDP]:
     """Reuse the tables that `build` made from equal arguments, since an experiment makes one env thousands of times."""
     tables: dict[Any, FiniteMDP] = {}
 
     @wraps(build)
-    def shared(*args: P.args, **kwargs: P.kwargs) -> FiniteMDP:
+    def cached(*args: P.args, **kwargs: P.kwargs) -> FiniteMDP:
         key = args, tuple(kwargs.items())
         if (table := tables.get(key)) is None:
             table = build(*args, **kwargs)
-            if len(table.rewards) <= MAX_SHARED_OUTCOMES:
+            if len(table.rewards) <= MAX_CACHED_OUTCOMES:
                 held = sum(len(other.rewards) for other in [table, *tables.values()])
-                if held > MAX_SHARED_OUTCOMES or len(tables) >= 32:
+                if held > MAX_CACHED_OUTCOMES or len(tables) >= 32:
                     tables.clear()
                 tables[key] = table
         return table
 
-    return shared
+    return cached

@@ -12,7 +12,7 @@ from rl_envs.compiled import Array
 T = TypeVar("T")
 
 
-def _span(low: float, high: float) -> str:
+def _range_text(low: float, high: float) -> str:
     if high < math.inf:
         return f" from {low:,} to {high:,}"
     return f" of at least {low:,}" if low > -math.inf else ""
@@ -21,7 +21,7 @@ def _span(low: float, high: float) -> str:
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number from `low` to `high`."""
     if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
-        raise ValueError(f"{name} must be a finite number{_span(low, high)}, not {value!r}")
+        raise ValueError(f"{name} must be a finite number{_range_text(low, high)}, not {value!r}")
     return float(value)
 
 
@@ -34,7 +34,7 @@ def whole(name: str, value: Any, low: float = -math.inf, high: float = math.inf)
     if isinstance(value, float) and value.is_integer() and abs(value) <= 1e18:
         value = int(value)
     if isinstance(value, bool) or not (isinstance(value, Integral) and low <= int(value) <= high):
-        raise ValueError(f"{name} must be a whole number{_span(low, high)}, not {value!r}")
+        raise ValueError(f"{name} must be a whole number{_range_text(low, high)}, not {value!r}")
     return int(value)
 
 

@@ -11,7 +11,7 @@ from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
 from rl_envs.compiled.random import Uniform, normal_quantile
 from rl_envs.dynamics import Dynamics
-from rl_envs.mdp import FiniteMDP, seal
+from rl_envs.mdp import FiniteMDP, make_read_only
 from rl_envs.settings import number, numbers, task_generator, whole
 
 MAX_ARMS = 1_000_000
@@ -116,7 +116,7 @@ class BanditEnv(DynamicsEnv):
     def means(self) -> Array:
         """Each arm's mean reward now. It can be edited in place, unless it drifts or depends on a context."""
         recomputed = getattr(self.dynamics, "drifts", False) or self.observation_space.shape
-        return seal(self.dynamics.means.view())[0] if recomputed else self.dynamics.means.view()
+        return make_read_only(self.dynamics.means.view())[0] if recomputed else self.dynamics.means.view()
 
     def restart(self) -> None:
         self.dynamics.pulls[:] = 0
@@ -148,7 +148,7 @@ def refuse_unused_seed(task_seed: int, name: str, given: Any) -> None:
         raise ValueError(f"task_seed would be ignored, since it only draws the {name}; give one or the other")
 
 
-def _given_means(means: ArrayLike, n_arms: int | None) -> Array:
+def _checked_means(means: ArrayLike, n_arms: int | None) -> Array:
     array = numbers("means", means)
     if array.ndim != 1 or not 1 <= len(array) <= MAX_ARMS:
         raise ValueError(f"means must list one number for each of 1 to {MAX_ARMS:,} arms")
@@ -157,7 +157,7 @@ def _given_means(means: ArrayLike, n_arms: int | None) -> Array:
     return array
 
 
-def _count(n_arms: int | None) -> int:
+def _arm_count(n_arms: int | None) -> int:
     return 10 if n_arms is None else whole("n_arms", n_arms, 1, MAX_ARMS)
 
 
@@ -187,8 +187,8 @@ class Bandit(BanditEnv):
     ) -> None:
         refuse_unused_seed(task_seed, "means", means)
         if means is None:
-            means = task_generator(task_seed).standard_normal(_count(n_arms))
-        self._first_means = _given_means(means, n_arms) + number("mean", mean)
+            means = task_generator(task_seed).standard_normal(_arm_count(n_arms))
+        self._first_means = _checked_means(means, n_arms) + number("mean", mean)
         arms = GaussianArms(self._first_means.copy(), number("std", std, 0), number("drift", drift, 0))
         super().__init__(arms, render_mode)
 
@@ -223,7 +223,9 @@ class BernoulliBandit(BanditEnv):
         render_mode: str | None = None,
     ) -> None:
         refuse_unused_seed(task_seed, "means", means)
-        chances = _given_means(task_generator(task_seed).random(_count(n_arms)) if means is None else means, n_arms)
+        chances = _checked_means(
+            task_generator(task_seed).random(_arm_count(n_arms)) if means is None else means, n_arms
+        )
         if chances.min() < 0 or chances.max() > 1:
             raise ValueError("the means of a Bernoulli bandit are probabilities, from 0 to 1")
         super().__init__(BernoulliArms(means=chances), render_mode)  # type: ignore[call-arg]

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from rl_envs.bandits.arms import MAX_ARMS, Arms, BanditEnv, refuse_unused_seed
 from rl_envs.compiled import Array
 from rl_envs.compiled.random import Uniform, normal_quantile
-from rl_envs.mdp import seal
+from rl_envs.mdp import make_read_only
 from rl_envs.settings import number, numbers, task_generator, whole
 
 MAX_WEIGHTS = 10_000_000
@@ -75,7 +75,7 @@ class ContextualBandit(BanditEnv):
     @property
     def weights(self) -> Array:
         """The true weights, of shape (arms, features). They are read-only."""
-        return seal(self.dynamics.weights.view())[0]
+        return make_read_only(self.dynamics.weights.view())[0]
 
     def text(self) -> str:
         return "context " + " ".join(f"{x:+.2f}" for x in self.dynamics.context) + "\n" + super().text()

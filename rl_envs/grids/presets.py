@@ -6,12 +6,18 @@ from rl_envs.grids.tiles import REWARD_SETTINGS, Tile
 from rl_envs.grids.world import GridWorld
 from rl_envs.settings import one_of, whole
 
+ONLY_GOAL_PAYS: dict[str, Any] = {"step_reward": 0.0, "goal_reward": 1.0}
+
 
 class Preset(GridWorld):
     """A grid with settings of its own, which the user's override."""
 
-    def __init__(self, preset: dict[str, Any], settings: dict[str, Any]) -> None:
-        super().__init__(**preset | settings)
+    _preset: dict[str, Any]
+
+    def __init__(self, **settings: Any) -> None:
+        own = {str(name).upper() for name in settings.get("tiles") or ()}
+        replaced = [setting for name, setting in REWARD_SETTINGS.items() if name in own]
+        super().__init__(**{name: value for name, value in self._preset.items() if name not in replaced} | settings)
         if not settings.keys() & {"layout", "changes"}:
             used = "".join(self.layout)
             for name, setting in [*REWARD_SETTINGS.items(), *((name, "tiles") for name in settings.get("tiles") or ())]:
@@ -19,40 +25,32 @@ class Preset(GridWorld):
                     raise ValueError(f"{setting} would be ignored, since {type(self).__name__} has no {name} tile")
 
 
-def _only_goal_pays(settings: dict[str, Any]) -> dict[str, Any]:
-    """The preset rewards of a maze: 0 a step, and 1 at the goal unless the user has a G tile of their own."""
-    return {"step_reward": 0.0} | ({} if {"G", "g"} & set(settings.get("tiles") or ()) else {"goal_reward": 1.0})
-
-
 class Cliff(Preset):
     """Cliff walking (Sutton & Barto, example 6.6): -1 a step, and -100 and back to the start for a fall."""
 
-    def __init__(self, **settings: Any) -> None:
-        preset: dict[str, Any] = {"layout": ["............"] * 3 + ["SCCCCCCCCCCG"]}
-        super().__init__(preset, settings)
+    _preset = {"layout": ["............"] * 3 + ["SCCCCCCCCCCG"]}
 
 
 class Grid4x4(Preset):
     """Sutton & Barto, example 4.1: -1 a step from any cell until one of two corners."""
 
-    def __init__(self, **settings: Any) -> None:
-        preset: dict[str, Any] = {"layout": ["GSSS", "SSSS", "SSSS", "SSSG"]}
-        super().__init__(preset, settings)
+    _preset = {"layout": ["GSSS", "SSSS", "SSSS", "SSSG"]}
 
 
 class Grid5x5(Preset):
     """Sutton & Barto, example 3.5: any action in A pays 10 and leads to 1, in B 5 and to 2. It never ends."""
 
-    def __init__(self, **settings: Any) -> None:
-        tiles = {
+    _preset = {
+        "layout": ["SASBS", "SSSSS", "SSS2S", "SSSSS", "S1SSS"],
+        "tiles": {
             "A": Tile(10.0, teleport="1", on_leaving=True, start=True),
             "B": Tile(5.0, teleport="2", on_leaving=True, start=True),
             "1": Tile(start=True),
             "2": Tile(start=True),
-        }
-        layout = ["SASBS", "SSSSS", "SSS2S", "SSSSS", "S1SSS"]
-        preset = {"layout": layout, "tiles": tiles, "step_reward": 0.0, "bump_reward": -1.0}
-        super().__init__(preset, settings)
+        },
+        "step_reward": 0.0,
+        "bump_reward": -1.0,
+    }
 
 
 class Grid4x3(Preset):
@@ -63,25 +61,23 @@ class Grid4x3(Preset):
     :param step_reward: the reward of each move.
     """
 
+    _preset = {"layout": ["...G", ".#.H", "S..."], "slip": 0.2}
+
     def __init__(self, edition: int = 3, step_reward: float = -0.04, **settings: Any) -> None:
-        preset: dict[str, Any] = {"layout": ["...G", ".#.H", "S..."], "slip": 0.2, "step_reward": step_reward}
-        own = {str(name).upper() for name in settings.get("tiles") or ()}
-        exits = {}
+        on_leaving, tiles = one_of("edition", edition, (3, 4)) == 3, dict(settings.pop("tiles", None) or {})
         for name, kind, reward in ("G", "goal", 1.0), ("H", "hole", -1.0):
-            if name not in own:
-                reward = settings.pop(REWARD_SETTINGS[name], reward)
-                exits[name] = Tile(reward, terminal=True, on_leaving=one_of("edition", edition, (3, 4)) == 3, kind=kind)
-        settings["tiles"] = {**exits, **(settings.get("tiles") or {})}
-        super().__init__(preset, settings)
+            if not tiles.keys() & {name, name.lower()}:
+                tiles[name] = Tile(settings.pop(f"{kind}_reward", reward), True, on_leaving=on_leaving, kind=kind)
+        super().__init__(step_reward=step_reward, tiles=tiles, **settings)
 
 
 class WindyGrid(Preset):
     """Sutton & Barto, example 6.5. Exercises 6.9 and 6.10 set `king_moves`, `stay` and `stochastic_wind`."""
 
-    def __init__(self, **settings: Any) -> None:
-        layout = [".........."] * 3 + ["S......G.."] + [".........."] * 3
-        preset = {"layout": layout, "wind": (0, 0, 0, 1, 1, 1, 2, 2, 1, 0)}
-        super().__init__(preset, settings)
+    _preset = {
+        "layout": [".........."] * 3 + ["S......G.."] + [".........."] * 3,
+        "wind": (0, 0, 0, 1, 1, 1, 2, 2, 1, 0),
+    }
 
 
 def _barrier(wall: str) -> list[str]:
@@ -102,26 +98,27 @@ class DynaMaze(Preset):
     :param change_at: the total number of steps after which the walls change: by default 1,000 and 3,000.
     """
 
+    _preset = ONLY_GOAL_PAYS | {
+        "layout": [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]
+    }
+
     def __init__(self, maze: str = "dyna", change_at: int | None = None, **settings: Any) -> None:
-        preset: dict[str, Any] = {
-            "layout": [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]
-        }
         if one_of("maze", maze, ("dyna", *CHANGING_MAZES)) != "dyna":
             first, second, step = CHANGING_MAZES[maze]
             if "changes" in settings and (change_at is not None or "layout" in settings):
                 raise ValueError("changes replaces the maze's own change, so maze or change_at would be ignored")
             step = step if change_at is None else whole("change_at", change_at, 1)
-            preset = {"layout": first, "changes": {step: second}}
+            self._preset = ONLY_GOAL_PAYS | {"layout": first, "changes": {step: second}}
         elif change_at is not None:
             raise ValueError("change_at needs maze='blocking' or maze='shortcut'")
-        super().__init__(preset | _only_goal_pays(settings), settings)
+        super().__init__(**settings)
 
 
 class FourRooms(Preset):
     """The four rooms of Sutton, Precup and Singh (1999), from one corner to the opposite one: 1 at the goal."""
 
-    def __init__(self, **settings: Any) -> None:
-        layout = """
+    _preset = ONLY_GOAL_PAYS | {
+        "layout": """
             #############
             #S....#.....#
             #.....#.....#
@@ -136,5 +133,4 @@ class FourRooms(Preset):
             #.....#....G#
             #############
         """
-        preset = {"layout": layout}
-        super().__init__(preset | _only_goal_pays(settings), settings)
+    }

@@ -10,7 +10,7 @@ import numpy as np
 from rl_envs.compiled import Array
 from rl_envs.grids.layout import characters
 from rl_envs.grids.tiles import Tile
-from rl_envs.mdp import FiniteMDP, check_size, seal, shared_if_small
+from rl_envs.mdp import FiniteMDP, cached_if_small, check_size, make_read_only
 
 
 class Rules(NamedTuple):
@@ -43,9 +43,10 @@ class Grid:
         self.terminal, self.on_leaving = each(lambda tile: tile.terminal), each(lambda tile: tile.on_leaving)
         self.walls = each(lambda tile: tile.kind == "wall").reshape(len(rows), -1)
         self.rewards = each(lambda tile: np.nan if tile.reward is None else tile.reward, float)
-        self.idle = ~self.standable & (self.terminal | ~np.frombuffer(visited or b"\0", bool))
-        self.scatters: list[Array] = []
-        """The targets of each teleport that has several. In `leads_to`, the first stands as state -1, and so on."""
+        self.absorbing = ~self.standable & (self.terminal | ~np.frombuffer(visited or b"\0", bool))
+        """The states from which the agent never moves, such as goals and walls."""
+        self.target_sets: list[Array] = []
+        """The targets of each teleport that has several. `leads_to` holds -1 for the first set, -2 for the next..."""
         self.leads_to = np.arange(len(self.cells), dtype=np.int32)
         for position, tile in enumerate(tiles):
             if tile.teleport and self.start.any():
@@ -59,35 +60,43 @@ class Grid:
             raise ValueError(f"a tile teleports to {name!r}, where the agent cannot stand")
         if len(targets) == 1:
             return int(targets[0])
-        self.scatters.append(targets)
-        return -len(self.scatters)
+        self.target_sets.append(targets)
+        return -len(self.target_sets)
 
     def extra_outcomes(self, down: int, right: int, gust: int) -> int:
         """How many outcomes the teleports with several targets add to one move, over all states."""
-        next_states = self.results(down, right, gust)[0]
-        return sum(int(np.sum(next_states == -k)) * (len(targets) - 1) for k, targets in enumerate(self.scatters, 1))
+        next_states = self.outcomes(down, right, gust)[0]
+        return sum(int(np.sum(next_states == -k)) * (len(targets) - 1) for k, targets in enumerate(self.target_sets, 1))
 
-    def results(self, down: int, right: int, gust: int) -> tuple[Array, Array, Array]:
+    def outcomes(self, down: int, right: int, gust: int) -> tuple[Array, Array, Array]:
         """From each state, the next state, reward and termination of one move in one gust of wind."""
         rules, states = self.rules, np.arange(len(self.cells), dtype=np.int32)
-        landed, bumped = _land(self.walls, rules.wind, down, right, gust)
+        landed, bumped = _move(self.walls, rules.wind, down, right, gust)
         landed = np.where(self.on_leaving, states, landed)
-        acts = self.on_leaving | ~self.on_leaving[landed]
-        rewards = np.where(acts, self.rewards[landed], np.nan)
+        has_effect = self.on_leaving | ~self.on_leaving[landed]
+        rewards = np.where(has_effect, self.rewards[landed], np.nan)
         if rules.bump_reward is not None:
             rewards[np.isnan(rewards) & bumped & ~self.on_leaving] = rules.bump_reward
         rewards[np.isnan(rewards)] = rules.step_reward
-        next_states, terminated = np.where(acts, self.leads_to[landed], landed), acts & self.terminal[landed]
-        return np.where(self.idle, states, next_states), np.where(self.idle, 0.0, rewards), terminated | self.idle
+        next_states, terminated = (
+            np.where(has_effect, self.leads_to[landed], landed),
+            has_effect & self.terminal[landed],
+        )
+        return (
+            np.where(self.absorbing, states, next_states),
+            np.where(self.absorbing, 0.0, rewards),
+            terminated | self.absorbing,
+        )
 
 
-@shared_if_small
+@cached_if_small
 def grid_table(rows: tuple[str, ...], rules: Rules, visited: bytes = b"") -> FiniteMDP:
     """The table of the grid `rows`.
 
     Where the agent cannot stand, every action stays put and ends the episode with 0. `visited` is a mask of the cells
     that it could stand on in earlier layouts: from those it can walk out of a wall that has closed in on it.
     """
+    # An action has a branch for each way to slip (not at all, or a turn to either side) in each gust of wind.
     turns = [(turn, p) for turn, p in ((0, 1 - rules.slip), (1, rules.slip / 2), (-1, rules.slip / 2)) if p > 0]
     gusts = (-1, 0, 1) if rules.stochastic_wind else (0,)
     branches = [(turn, gust, p / len(gusts)) for turn, p in turns for gust in gusts]
@@ -97,45 +106,45 @@ def grid_table(rows: tuple[str, ...], rules: Rules, visited: bytes = b"") -> Fin
     grid = Grid(rows, rules, visited)
     if not grid.start.any():
         raise ValueError("the layout has no start: mark at least one cell with S")
-    places = defaultdict(list)
+    places = defaultdict(list)  # for each move and gust, the (action, branch) pairs that lead to it
     for action, (down, right) in enumerate(rules.moves):
         for branch, (turn, gust, _) in enumerate(branches):
             move = (-turn * right, turn * down) if turn else (down, right)
             places[*move, gust].append((action, branch))
     n_outcomes = math.prod(shape)
-    for (down, right, gust), found in places.items() if grid.scatters else ():
+    for (down, right, gust), found in places.items() if grid.target_sets else ():
         n_outcomes += len(found) * grid.extra_outcomes(down, right, gust)
         check_size(shape[0], n_outcomes)
 
     columns = [np.empty(math.prod(shape), dtype) for dtype in (np.float64, np.int32, np.float64, np.bool_)]
     columns[0].reshape(shape)[:] = [p for _, _, p in branches]
     for (down, right, gust), found in places.items():
-        for column, values in zip(columns[1:], grid.results(down, right, gust), strict=True):
+        for column, values in zip(columns[1:], grid.outcomes(down, right, gust), strict=True):
             for action, branch in found:
                 column.reshape(shape)[:, action, branch] = values
     offsets = np.arange(0, len(columns[0]) + 1, len(branches))
-    if grid.scatters:
-        offsets = _scatter(offsets, columns, grid.scatters)
-    return FiniteMDP(shape[1], grid.start / grid.start.sum(), *seal(offsets, *columns))
+    if grid.target_sets:
+        offsets = _split_teleports(offsets, columns, grid.target_sets)
+    return FiniteMDP(shape[1], grid.start / grid.start.sum(), *make_read_only(offsets, *columns))
 
 
-def _scatter(offsets: Array, columns: list[Array], scatters: list[Array]) -> Array:
-    """Replace each outcome that leads to state -k by one for each of `scatters[k - 1]`. Return the new offsets."""
+def _split_teleports(offsets: Array, columns: list[Array], target_sets: list[Array]) -> Array:
+    """Replace each outcome that leads to state -k by one for each of `target_sets[k - 1]`. Return the new offsets."""
     split = np.flatnonzero(columns[1] < 0)
     which = -1 - columns[1][split]
-    counts = np.array([len(targets) for targets in scatters])[which]
+    counts = np.array([len(targets) for targets in target_sets])[which]
     columns[0][split] /= counts
     copies = np.ones(len(columns[1]), np.int64)
     copies[split] = counts
     for index in range(len(columns)):
         columns[index] = np.repeat(columns[index], copies)
     added = np.append(0, np.cumsum(counts - 1))
-    for index, targets in enumerate(scatters):
+    for index, targets in enumerate(target_sets):
         columns[1][(split + added[:-1])[which == index, None] + np.arange(len(targets))] = targets
     return offsets + added[np.searchsorted(split, offsets)]
 
 
-def _land(walls: Array, wind: tuple[int, ...], down: int, right: int, gust: int) -> tuple[Array, Array]:
+def _move(walls: Array, wind: tuple[int, ...], down: int, right: int, gust: int) -> tuple[Array, Array]:
     """Where a move and the wind take the agent from each state, and whether the move met a wall or the edge."""
     height, width = walls.shape
     from_row, from_column = np.arange(height, dtype=np.int32)[:, None], np.arange(width, dtype=np.int32)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_envs.finite import FiniteEnv
-from rl_envs.mdp import FiniteMDP, Outcome, shared_if_small
+from rl_envs.mdp import FiniteMDP, Outcome, cached_if_small
 from rl_envs.settings import flag
 
 CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
@@ -33,20 +33,20 @@ RESULTS = ("lost", "drawn", "won")
 LOST, DRAWN, WON = range(len(HANDS), len(HANDS) + 3)
 
 
-def _add(total: int, usable_ace: bool, card: int) -> tuple[int, bool]:
+def _add_card(total: int, usable_ace: bool, card: int) -> tuple[int, bool]:
     hard = total - 10 * usable_ace + card
     usable_ace = (usable_ace or card == 1) and hard <= 11
     return hard + 10 * usable_ace, usable_ace
 
 
 @cache
-def _dealer_ends(total: int, usable_ace: bool) -> dict[int, float]:
+def _dealer_totals(total: int, usable_ace: bool) -> dict[int, float]:
     """The distribution of the dealer's last sum, with 0 for going bust."""
     if total >= 17:
         return {total if total <= 21 else 0: 1.0}
     ends: Any = Counter()
     for card, p in CARDS.items():
-        ends.update({end: p * q for end, q in _dealer_ends(*_add(total, usable_ace, card)).items()})
+        ends.update({end: p * q for end, q in _dealer_totals(*_add_card(total, usable_ace, card)).items()})
     return dict(ends)
 
 
@@ -55,7 +55,7 @@ def _stick(hand: Hand, naturals: bool) -> dict[int, float]:
         dealer_too = CARDS[11 - hand.dealer] if hand.dealer in (1, 10) else 0.0
         return {DRAWN: dealer_too, WON: 1 - dealer_too}
     results: Any = Counter()
-    for end, p in _dealer_ends(*_add(0, False, hand.dealer)).items():
+    for end, p in _dealer_totals(*_add_card(0, False, hand.dealer)).items():
         results[DRAWN + (hand.total > end) - (hand.total < end)] += p
     return dict(results)
 
@@ -63,7 +63,7 @@ def _stick(hand: Hand, naturals: bool) -> dict[int, float]:
 def _hit(hand: Hand) -> dict[int, float]:
     results: Any = Counter()
     for card, p in CARDS.items():
-        total, usable_ace = _add(hand.total, hand.usable_ace, card)
+        total, usable_ace = _add_card(hand.total, hand.usable_ace, card)
         results[LOST if total > 21 else STATES[Hand(total, hand.dealer, usable_ace)]] += p
     return dict(results)
 
@@ -72,11 +72,11 @@ def _outcomes(results: dict[int, float]) -> list[Outcome]:
     return [(p, s, float(s - DRAWN) if s >= LOST else 0.0, s >= LOST) for s, p in results.items() if p > 0]
 
 
-@shared_if_small
+@cached_if_small
 def _table(naturals: bool) -> FiniteMDP:
     start = np.zeros(WON + 1)
     for (first, p), (second, q), (dealer, r) in product(CARDS.items(), repeat=3):
-        total, usable_ace = _add(*_add(0, False, first), second)
+        total, usable_ace = _add_card(*_add_card(0, False, first), second)
         start[STATES[Hand(total, dealer, usable_ace, total == 21)]] += p * q * r
     playing = [[_outcomes(_stick(hand, naturals)), _outcomes(_hit(hand))] for hand in HANDS]
     return FiniteMDP.from_outcomes(playing + [[[(1.0, end, 0.0, True)]] * 2 for end in (LOST, DRAWN, WON)], start)

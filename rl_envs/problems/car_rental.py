@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_envs.compiled import Array
 from rl_envs.finite import FiniteEnv
-from rl_envs.mdp import FiniteMDP, check_size, shared_if_small
+from rl_envs.mdp import FiniteMDP, cached_if_small, check_size
 from rl_envs.settings import number, numbers, whole
 
 MAX_RATE = 500
@@ -30,7 +30,7 @@ def _day(max_cars: int, requests: float, returns: float) -> tuple[Array, Array]:
     return chance, np.divide(rented, chance, out=rented, where=chance > 0)
 
 
-@shared_if_small
+@cached_if_small
 def _table(
     max_cars: int, max_move: int, requests: tuple[float, ...], returns: tuple[float, ...], price: float, cost: float
 ) -> FiniteMDP:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from rl_envs.finite import FiniteEnv
-from rl_envs.mdp import FiniteMDP, check_size, shared_if_small
+from rl_envs.mdp import FiniteMDP, cached_if_small, check_size
 from rl_envs.settings import number, whole
 
 
-@shared_if_small
+@cached_if_small
 def _table(p_heads: float, goal: int, start: int | None) -> FiniteMDP:
     check_size(goal + 1, (goal + 1) * (goal + 2))
     capital, asked = np.arange(goal + 1)[:, None], np.arange(goal // 2 + 1)

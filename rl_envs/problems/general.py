@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_envs.finite import FiniteEnv
-from rl_envs.mdp import FiniteMDP, check_size, shared_if_small
+from rl_envs.mdp import FiniteMDP, cached_if_small, check_size
 from rl_envs.settings import number, task_generator, whole
 
 # A forest of three ages: action 0 waits, at the risk of a fire, and action 1 cuts it down.
@@ -47,7 +47,7 @@ class MDP(FiniteEnv):
         super().__init__(table, render_mode)
 
 
-@shared_if_small
+@cached_if_small
 def _random_table(n_states: int, n_actions: int, branching: int, termination: float, task_seed: int) -> FiniteMDP:
     check_size(n_states, n_states * n_actions * (branching + 1))
     random, pairs = task_generator(task_seed), (n_states, n_actions)

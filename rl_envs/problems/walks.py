@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from rl_envs.finite import FiniteEnv
-from rl_envs.mdp import FiniteMDP, check_size, shared_if_small
+from rl_envs.mdp import FiniteMDP, cached_if_small, check_size
 from rl_envs.problems.chains import chain_text
 from rl_envs.settings import number, whole
 
 
-@shared_if_small
+@cached_if_small
 def _table(n_states: int, jump: int, left_reward: float, right_reward: float) -> FiniteMDP:
     check_size(n_states, n_states * 2 * jump)
     states = np.arange(n_states)

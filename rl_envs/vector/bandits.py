@@ -8,7 +8,7 @@ import numpy as np
 from rl_envs.bandits.arms import Arms, BanditEnv
 from rl_envs.bandits.contextual import LinearArms
 from rl_envs.compiled import Array, Kernel
-from rl_envs.mdp import seal
+from rl_envs.mdp import make_read_only
 from rl_envs.twins.original import unmodified
 from rl_envs.vector.batch import Batch
 from rl_envs.vector.env import CompiledVectorEnv
@@ -21,12 +21,12 @@ class BanditBatch(Batch, trusted=True):
     regrets: Array
 
     def reset_copy(self, copy: int) -> None:
-        self.arms[copy].reset(self.records.streams)
+        self.arms[copy].reset(self.arrays.streams)
         self.regrets[copy] = 0.0
         self.note_observation(copy)
 
     def step_copy(self, copy: int, action: int) -> tuple[float, bool]:
-        result = self.arms[copy].step(action, self.records.streams)
+        result = self.arms[copy].step(action, self.arrays.streams)
         self.regrets[copy] = self.arms[copy].regret(action)
         return result
 
@@ -53,20 +53,20 @@ class BanditVectorEnv(CompiledVectorEnv):
     def single_env(self) -> Any:
         env = super().single_env
         vars(env)["dynamics"] = arms = deepcopy(env.dynamics)
-        seal(*(value for value in vars(arms).values() if isinstance(value, np.ndarray)))
+        make_read_only(*(value for value in vars(arms).values() if isinstance(value, np.ndarray)))
         return env
 
     def _entries(self, env: Any) -> int:
         if not (isinstance(env, BanditEnv) and unmodified(env, BanditEnv, "info")):
             raise TypeError(f"{env} is not an unwrapped bandit that pays by its arms; use SyncVectorEnv")
-        return env.n_actions * int(np.prod(env.observation_space.shape))
+        return env.n_actions * int(np.prod(env.observation_space.shape or ()))
 
     def _build(self) -> None:
         space = self.observation_space
         self._observed = np.zeros(space.shape or (), space.dtype)
         self._env.dynamics = deepcopy(self._env.dynamics)
         arms = [deepcopy(self._env.dynamics) for _ in range(self.num_envs)]
-        fields: Any = {"records": self._records, "arms": arms, "regrets": np.zeros(self.num_envs)}
+        fields: Any = {"arrays": self._arrays, "arms": arms, "regrets": np.zeros(self.num_envs)}
         has_context = self._observed.ndim > 1
         self._batch = ContextBatch(contexts=self._observed, **fields) if has_context else BanditBatch(**fields)
         self._reset, self._step = Kernel(self._batch, "reset"), Kernel(self._batch, "step")
@@ -75,7 +75,7 @@ class BanditVectorEnv(CompiledVectorEnv):
         self._view(index).restart()
 
     def _reset_copies(self, chosen: Array) -> None:
-        self._records.selected[:] = chosen
+        self._arrays.selected[:] = chosen
         self._reset.call()
 
     def _step_copies(self) -> int:
@@ -85,11 +85,11 @@ class BanditVectorEnv(CompiledVectorEnv):
         return self._observed.copy()
 
     def _infos(self, chosen: Array | None = None) -> dict[str, Any]:
-        pulled = self._records.ended & (True if chosen is None else chosen)
+        pulled = self._arrays.ended & (True if chosen is None else chosen)
         if not pulled.any():
             return {}
         regrets = self._batch.regrets * pulled
         return {"regret": regrets, "_regret": pulled, "optimal": pulled & (regrets == 0), "_optimal": pulled.copy()}
 
-    def _fill(self, view: BanditEnv, index: int) -> None:
+    def _copy_state_to(self, view: BanditEnv, index: int) -> None:
         vars(view)["dynamics"] = self._batch.arms[index]

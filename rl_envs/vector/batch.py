@@ -8,7 +8,7 @@ from rl_envs.compiled.random import PCG64
 ALL_VALID = -1
 
 
-class Streams(Part, trusted=True):
+class RandomStreams(Part, trusted=True):
     """A random stream for each copy, one row of `words` each. `random` draws from the stream of copy `current`."""
 
     words: Array
@@ -33,12 +33,12 @@ class Streams(Part, trusted=True):
         return draw
 
 
-class Records(Part, trusted=True):
+class StepArrays(Part, trusted=True):
     """What goes into a step and comes out of it, with an entry for each copy."""
 
     n_actions: int
     time_limit: int
-    streams: Streams
+    streams: RandomStreams
     selected: Array
     actions: Array
     rewards: Array
@@ -49,7 +49,7 @@ class Records(Part, trusted=True):
     episodes: Array
 
     def __init__(self, count: int, n_actions: int, time_limit: int) -> None:
-        self.n_actions, self.time_limit, self.streams = n_actions, time_limit, Streams(count)
+        self.n_actions, self.time_limit, self.streams = n_actions, time_limit, RandomStreams(count)
         self.selected, self.terminated, self.truncated, self.ended = (np.zeros(count, bool) for _ in range(4))
         self.actions, self.elapsed, self.episodes = (np.zeros(count, np.int64) for _ in range(3))
         self.rewards = np.zeros(count)
@@ -58,7 +58,7 @@ class Records(Part, trusted=True):
 class Batch(Part, trusted=True):
     """Resets and steps many copies. Subclasses say how to do so for one."""
 
-    records: Records
+    arrays: StepArrays
 
     def reset_copy(self, copy: int) -> None:
         raise NotImplementedError
@@ -66,44 +66,44 @@ class Batch(Part, trusted=True):
     def step_copy(self, copy: int, action: int) -> tuple[float, bool]:
         raise NotImplementedError
 
-    def begin(self, copy: int) -> None:
-        records = self.records
+    def begin_episode(self, copy: int) -> None:
+        arrays = self.arrays
         self.reset_copy(copy)
-        records.elapsed[copy], records.ended[copy] = 0, False
-        records.episodes[copy] += 1
+        arrays.elapsed[copy], arrays.ended[copy] = 0, False
+        arrays.episodes[copy] += 1
 
     def reset(self) -> None:
         """Reset the selected copies."""
-        records = self.records
-        for copy in range(len(records.selected)):
-            if records.selected[copy]:
-                records.streams.current = copy
-                self.begin(copy)
+        arrays = self.arrays
+        for copy in range(len(arrays.selected)):
+            if arrays.selected[copy]:
+                arrays.streams.current = copy
+                self.begin_episode(copy)
 
-    def step(self, everyone: int) -> int:
-        """Step the selected copies or everyone, resetting those that had ended. Refuse, and name, a bad action."""
-        records = self.records
+    def step(self, all_copies: int) -> int:
+        """Step all copies or the selected ones, resetting those that had ended. With a bad action, return its copy."""
+        arrays = self.arrays
         bad = 0
-        for copy in range(len(records.actions)):
-            bad += (records.actions[copy] < 0) | (records.actions[copy] >= records.n_actions)
+        for copy in range(len(arrays.actions)):
+            bad += (arrays.actions[copy] < 0) | (arrays.actions[copy] >= arrays.n_actions)
         if bad:
-            for copy in range(len(records.actions)):
-                if not (records.ended[copy] or 0 <= records.actions[copy] < records.n_actions):
+            for copy in range(len(arrays.actions)):
+                if not (arrays.ended[copy] or 0 <= arrays.actions[copy] < arrays.n_actions):
                     return copy
-        for copy in range(len(records.actions)):
-            if everyone or records.selected[copy]:
-                self.advance(copy)
+        for copy in range(len(arrays.actions)):
+            if all_copies or arrays.selected[copy]:
+                self.step_or_reset(copy)
         return ALL_VALID
 
-    def advance(self, copy: int) -> None:
-        records = self.records
-        records.streams.current = copy
-        if records.ended[copy]:
-            self.begin(copy)
-            records.rewards[copy], records.terminated[copy], records.truncated[copy] = 0.0, False, False
+    def step_or_reset(self, copy: int) -> None:
+        arrays = self.arrays
+        arrays.streams.current = copy
+        if arrays.ended[copy]:
+            self.begin_episode(copy)
+            arrays.rewards[copy], arrays.terminated[copy], arrays.truncated[copy] = 0.0, False, False
         else:
-            reward, terminated = self.step_copy(copy, records.actions[copy])
-            elapsed = records.elapsed[copy] + 1
-            truncated = elapsed >= records.time_limit
-            records.rewards[copy], records.terminated[copy], records.truncated[copy] = reward, terminated, truncated
-            records.elapsed[copy], records.ended[copy] = elapsed, terminated | truncated
+            reward, terminated = self.step_copy(copy, arrays.actions[copy])
+            elapsed = arrays.elapsed[copy] + 1
+            truncated = elapsed >= arrays.time_limit
+            arrays.rewards[copy], arrays.terminated[copy], arrays.truncated[copy] = reward, terminated, truncated
+            arrays.elapsed[copy], arrays.ended[copy] = elapsed, terminated | truncated

@@ -15,7 +15,7 @@ from rl_envs.compiled import Array
 from rl_envs.finite import NEVER
 from rl_envs.fixed import FixedAttributes
 from rl_envs.settings import whole
-from rl_envs.vector.batch import ALL_VALID, Records
+from rl_envs.vector.batch import ALL_VALID, StepArrays
 
 MAX_ENVS = 1_000_000
 MAX_ENTRIES = 100_000_000
@@ -51,7 +51,7 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(env.observation_space, self.num_envs)
         self.action_space = batch_space(env.action_space, self.num_envs)
         self._also_fixed = ("np_random", *env._fixed)  # such as `slip`
-        self._records = Records(self.num_envs, env.n_actions, self.max_episode_steps or NEVER)
+        self._arrays = StepArrays(self.num_envs, env.n_actions, self.max_episode_steps or NEVER)
         self._views: dict[int, Any] = {}
         self._started = False
         self._build()
@@ -102,7 +102,7 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
         """The infos of the chosen copies, or of all, with Gymnasium's `_key` masks."""
         raise NotImplementedError
 
-    def _fill(self, view: Any, index: int) -> None:
+    def _copy_state_to(self, view: Any, index: int) -> None:
         """Put a single env into the state of one copy."""
         raise NotImplementedError
 
@@ -124,7 +124,7 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
             given = {i: whole("seed", seeds[i], 0) for i in np.flatnonzero(chosen).tolist() if seeds[i] is not None}
             super().reset(seed=given.get(0))
             for index, value in given.items():
-                self._records.streams.seed(index, value)
+                self._arrays.streams.seed(index, value)
                 self._restart(index)
         self._reset_copies(chosen)
         self._started = True
@@ -134,23 +134,23 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Step every copy. If any action is outside the action space, none moves."""
-        records, actions, mode = self._records, np.asarray(actions), self.autoreset_mode
-        if actions.shape != records.actions.shape or actions.dtype.kind not in "iu":
+        arrays, actions, mode = self._arrays, np.asarray(actions), self.autoreset_mode
+        if actions.shape != arrays.actions.shape or actions.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} integers, not {actions.dtype} of shape {actions.shape}")
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before step()")
-        if mode is DISABLED and records.ended.any():
-            raise gym.error.ResetNeeded(f"copy {records.ended.argmax()} has ended: reset it with a reset_mask")
-        records.actions[:] = actions
+        if mode is DISABLED and arrays.ended.any():
+            raise gym.error.ResetNeeded(f"copy {arrays.ended.argmax()} has ended: reset it with a reset_mask")
+        arrays.actions[:] = actions
         if (bad := self._step_copies()) != ALL_VALID:
             raise ValueError(f"action {actions[bad]} of copy {bad} is outside {self.single_action_space}")
-        infos = self._reset_ended() if mode is SAME_STEP and records.ended.any() else self._infos()
+        infos = self._reset_ended() if mode is SAME_STEP and arrays.ended.any() else self._infos()
         if self.render_mode == "human":
             self.render()
-        return self._observations(), records.rewards.copy(), records.terminated.copy(), records.truncated.copy(), infos
+        return self._observations(), arrays.rewards.copy(), arrays.terminated.copy(), arrays.truncated.copy(), infos
 
     def _reset_ended(self) -> dict[str, Any]:
-        ended = self._records.ended.copy()
+        ended = self._arrays.ended.copy()
         last = np.full(self.num_envs, None)
         last[ended] = np.fromiter(self._observations()[ended], object)
         finals = {"final_obs": last, "_final_obs": ended, "final_info": self._infos(ended), "_final_info": ended.copy()}
@@ -162,9 +162,9 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
         if index not in self._views:
             self._views[index] = copy.copy(self._env)
         view = self._views[index]
-        episodes = int(self._records.episodes[index])
+        episodes = int(self._arrays.episodes[index])
         vars(view).update(episodes=episodes, render_mode=self.render_mode, metadata=self.metadata, _in_vector_env=True)
-        self._fill(view, index)
+        self._copy_state_to(view, index)
         return view
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
