@@ -257,6 +257,9 @@ def to_arrays(mdp: FiniteMDP, sparse: bool) -> Arrays:
     terminal = np.ones(mdp.n_states, bool)
     terminal[states[~ended | (rewards != 0) | (next_states != states)]] = False
     start, legal = mdp.start.copy(), None if mdp.legal is None else mdp.legal.copy()
+    if terminal.any():  # an exit that pays on leaving can lead to any terminal state, and needs no extra one
+        exits = ended & (next_states == states) & ~terminal[states]
+        next_states = np.where(exits, terminal.argmax(), next_states)
     if (stray := ended & ~terminal[next_states]).any():
         next_states = np.append(np.where(stray, mdp.n_states, next_states), [mdp.n_states] * n_actions)
         pairs = np.append(pairs, mdp.n_states * n_actions + np.arange(n_actions))

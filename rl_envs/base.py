@@ -43,6 +43,10 @@ class ClassicEnv(FixedAttributes, gym.Env[Any, Any]):
                 return value  # a subclass may observe and act in its own way
         return super()._accept(name, value)
 
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """As in Gymnasium, except that a setting is refused, and not left unread on the outermost wrapper."""
+        return super().set_wrapper_attr(name, value, force=force or name in self._fixed)
+
     def _begin_episode(self, seed: int | None, options: dict[str, Any] | None) -> None:
         """What every `reset` does first."""
         if options and is_built_in(self.reset):  # a subclass's own `reset` may pass on the options that it has used

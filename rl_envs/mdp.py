@@ -195,7 +195,8 @@ class FiniteMDP(FixedAttributes):
     def to_arrays(self, sparse: bool = False) -> "Arrays":
         """`T[s, a, s′]`, the mean rewards `R[s, a]`, `start`, `terminal` and `legal`. Every state keeps its values.
 
-        Outcomes that end the episode anywhere but in an absorbing state lead to one extra, terminal state.
+        Outcomes that end the episode anywhere but in an absorbing state lead to one extra, terminal state. Those that
+        end it without moving lead to the first absorbing state, if there is one.
 
         :param sparse: give `T` as a CSR array of shape (states * actions, states).
         """

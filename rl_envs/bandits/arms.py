@@ -106,6 +106,8 @@ class BanditEnv(DynamicsEnv):
         self.dynamics = arms
 
     def _accept(self, name: str, value: Any) -> Any:
+        if name == "means" and self.means.flags.writeable and not self._in_vector_env:
+            return value
         if name != "dynamics" or self._in_vector_env:
             return super()._accept(name, value)
         if not (isinstance(value, Arms) and _sizes(value) == _sizes(self.dynamics)):
@@ -114,9 +116,18 @@ class BanditEnv(DynamicsEnv):
 
     @property
     def means(self) -> Array:
-        """Each arm's mean reward now. It can be edited in place, unless it drifts or depends on a context."""
+        """Each arm's mean reward now. It can be set or edited, unless it drifts or depends on a context."""
         recomputed = getattr(self.dynamics, "drifts", False) or self.observation_space.shape
         return make_read_only(self.dynamics.means.view())[0] if recomputed else self.dynamics.means.view()
+
+    @means.setter
+    def means(self, means: ArrayLike) -> None:
+        self.dynamics.means = self._checked(numbers("means", means))
+
+    @staticmethod
+    def _checked(means: Array) -> Array:
+        """`means`, if these arms can have them."""
+        return means
 
     def restart(self) -> None:
         self.dynamics.pulls[:] = 0
@@ -226,9 +237,13 @@ class BernoulliBandit(BanditEnv):
         chances = _checked_means(
             task_generator(task_seed).random(_arm_count(n_arms)) if means is None else means, n_arms
         )
-        if chances.min() < 0 or chances.max() > 1:
+        super().__init__(BernoulliArms(means=self._checked(chances)), render_mode)  # type: ignore[call-arg]
+
+    @staticmethod
+    def _checked(means: Array) -> Array:
+        if ((means < 0) | (means > 1)).any():
             raise ValueError("the means of a Bernoulli bandit are probabilities, from 0 to 1")
-        super().__init__(BernoulliArms(means=chances), render_mode)  # type: ignore[call-arg]
+        return means
 
     @property
     def mdp(self) -> FiniteMDP:

@@ -36,7 +36,7 @@ def scene_for(env: gym.Env[Any, Any], size: Size | None = None) -> Scene:
 def grid_of(env: Any) -> GridWorld | None:
     """An unwrapped env if it is one of our grids, or a grid that looks like Gymnasium's cliff or frozen lake."""
     if type(env) is FrozenLakeEnv:
-        lake = GridWorld(["".join(row) for row in np.asarray(env.desc, str)], hole_reward=None)
+        lake = GridWorld(["".join(row).replace("F", ".") for row in np.asarray(env.desc, str)], hole_reward=None)
         vars(lake)["moves"] = lake.moves[::-1]  # this grid is only drawn, never stepped
         return lake
     return Cliff() if type(env) is CliffWalkingEnv else env if isinstance(env, GridWorld) else None

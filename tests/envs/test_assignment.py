@@ -66,7 +66,7 @@ def test_every_attribute_takes_effect_or_is_refused(name, settings, make):
     for one in env, copy.deepcopy(env), pickle.loads(pickle.dumps(env)):
         values = dict.fromkeys(arguments(one)) | attributes(one)
         if name in ("Bandit", "BernoulliBandit") and not settings:
-            values["means"] = None  # editing them in place takes effect
+            del values["means"]  # changing them takes effect
         assert_fixed(one, {key: values[key] for key in values.keys() - TAKE_EFFECT}, "new env")
         for key in values.keys() & TAKE_EFFECT:
             for bad in -1, "x" * 99, 0.5, 2**70 if key != "episodes" else []:
@@ -135,10 +135,25 @@ def test_edited_arms_reach_both_loops_and_the_planner(fuse):
     model = rl.EpsilonGreedy("TabularPolicy", env, seed=0, fuse=fuse).learn(10)
     env.means[:] = 3
     assert set(model.learn(10).history.returns) == {3} == {rl.solve(env).start_value}
-    env.dynamics.means = [5, 5]
+    env.means = [4, 4]
+    env.means += 1
     assert set(model.learn(10).history.returns) == {5} == {rl.solve(env).start_value}
     env.dynamics.drift = 0.1
     assert len(set(model.learn(10).history.returns)) == 10
+
+
+def test_new_means_are_checked(make):
+    env = make("BernoulliBandit", means=[0, 1])
+    for means, message in ([0.5], "keep its shape"), ([0, 2], "probabilities"), ([0, np.nan], "NaN"):
+        with pytest.raises(ValueError, match=message):
+            env.means = means
+    assert env.means.tolist() == [0, 1]
+
+
+def test_gymnasiums_setters_are_refused_too():
+    for name in "slip", "step_reward":
+        with pytest.raises(AttributeError, match="new env"):
+            gym.make_vec("rl_envs/Cliff-v0", 2, "sync").set_attr(name, 0.5)
 
 
 def test_a_subclass_keeps_its_own_attributes_and_options():

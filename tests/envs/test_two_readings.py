@@ -102,6 +102,11 @@ def test_each_edition_of_the_4x3_world_at_any_discount(gamma, living, make, solv
         assert solver(env, gamma).optimal() == approx(values(T, R, gamma, fixed=(3, 5, 7)))
 
 
+def test_the_arrays_of_the_4x3_world_need_no_extra_state(make, solver):
+    T, R, *_ = make("Grid4x3").mdp.to_arrays()
+    assert values(T, R, 0.9) == approx(solver(make("Grid4x3"), 0.9).optimal())
+
+
 def test_the_exits_of_the_4x3_world_can_be_changed(make, solver):
     assert solver(make("Grid4x3", goal_reward=10, hole_reward=-5)).optimal()[[3, 7]].tolist() == [10, -5]
 
