@@ -23,10 +23,9 @@ from rl_agents.schedules import EpisodeSchedule, LinearSchedule, VisitSchedule
 from rl_envs.compiled import Scratch
 
 if TYPE_CHECKING:
-    from rl_agents.experiments import compare, sweep
+    from rl_agents.experiments import compare, replicate, sweep, testbed
     from rl_agents.planning import Solution, exact_return, policy_evaluation, policy_iteration, solve, value_iteration
     from rl_agents.plots.states import plot_policy, plot_values
-    from rl_agents.replicas import replicate, testbed
     from rl_agents.viewer import play, record, watch
 
 __all__ = [
@@ -72,9 +71,8 @@ __all__ += policy.__all__
 __all__ += prediction.__all__
 __all__ += value.__all__
 _ON_FIRST_USE = {
-    "experiments": ("compare", "sweep"),
+    "experiments": ("compare", "replicate", "sweep", "testbed"),
     "planning": ("Solution", "exact_return", "policy_evaluation", "policy_iteration", "solve", "value_iteration"),
-    "replicas": ("replicate", "testbed"),
     "plots.states": ("plot_policy", "plot_values"),
     "viewer": ("play", "record", "watch"),
 }

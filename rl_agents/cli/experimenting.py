@@ -21,7 +21,7 @@ from rl_agents.cli.settings import parse_grid, parse_settings
 from rl_agents.experiments.agent_factories import AgentFactory
 from rl_agents.experiments.reports.tables import printable, write_csv
 from rl_agents.experiments.runs import FINISHED
-from rl_agents.experiments.training import Trainer
+from rl_agents.experiments.trainers import Trainer
 from rl_envs.files import write_file
 
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="Keep runs, plots and a report here.")]
@@ -56,11 +56,11 @@ def compare(
     """Train agents over many seeds, and compare them with each other and with the optimum."""
     tasks = {full_env_id(name): _env_maker(name, env_set, new_tasks) for name in envs}
     samples = {name: options.make_env(name, env_set) for name in tasks}
-    recipes = _recipes(agents or list(default_agents(list(samples.values()))), parse_settings(set_), policy)
-    budgets = {name: steps or default_steps(env, recipes.values()) for name, env in samples.items()}
+    factories = _agent_factories(agents or list(default_agents(list(samples.values()))), parse_settings(set_), policy)
+    budgets = {name: steps or default_steps(env, factories.values()) for name, env in samples.items()}
     scoring: dict[str, Any] = dict(threshold=threshold, n_evals=evals, n_eval_episodes=episodes, horizon=horizon)
     with _experiment(out, scheduler) as (folder, running):
-        results = experiments.compare(recipes, tasks, budgets, seeds, seed, jobs, **scoring, **running)
+        results = experiments.compare(factories, tasks, budgets, seeds, seed, jobs, **scoring, **running)
     _finish(results, results.outcomes, results.n_reused, folder, json)
 
 
@@ -91,12 +91,12 @@ def sweep(
 ) -> None:
     """Try one agent over a grid of settings, and score the best again on fresh seeds."""
     sample, task = options.make_env(env, env_set), {full_env_id(env): _env_maker(env, env_set, new_tasks)}
-    recipe = agent_factory(agent or default_agent(sample), parse_settings(set_), policy)
-    steps = steps or default_steps(sample, [recipe])
+    factory = agent_factory(agent or default_agent(sample), parse_settings(set_), policy)
+    steps = steps or default_steps(sample, [factory])
     scoring: dict[str, Any] = dict(threshold=threshold, n_evals=evals, n_eval_episodes=episodes, horizon=horizon)
     with _experiment(out, scheduler) as (folder, running):
         results = experiments.sweep(
-            recipe, parse_grid(grid), task, steps, seeds, seed, jobs, metric=metric.lower(), **scoring, **running
+            factory, parse_grid(grid), task, steps, seeds, seed, jobs, metric=metric.lower(), **scoring, **running
         )
     outcomes = results.search.outcomes + results.fresh.outcomes
     _finish(results, outcomes, results.search.n_reused + results.fresh.n_reused, folder, json)
@@ -115,19 +115,19 @@ def _with_task_seed(spec: Any, seed: int) -> Any:
     return gym.make(spec, task_seed=seed)
 
 
-def _recipes(names: list[str], settings: dict[str, Any], policy: str | None) -> dict[str, AgentFactory]:
+def _agent_factories(names: list[str], settings: dict[str, Any], policy: str | None) -> dict[str, AgentFactory]:
     """Each agent gets those of `settings` that it has. One that none has goes to all, for them to refuse."""
     bare = [agent_factory(name) for name in names]
-    unknown = {setting for setting in settings if not any(recipe.takes(setting) for recipe in bare)}
-    recipes: dict[str, AgentFactory] = {}
-    for name, recipe in zip(names, bare, strict=True):
-        own = {setting: value for setting, value in settings.items() if recipe.takes(setting) or setting in unknown}
-        if (label := label_of(name)) in recipes:
+    unknown = {setting for setting in settings if not any(factory.takes(setting) for factory in bare)}
+    factories: dict[str, AgentFactory] = {}
+    for name, factory in zip(names, bare, strict=True):
+        own = {setting: value for setting, value in settings.items() if factory.takes(setting) or setting in unknown}
+        if (label := label_of(name)) in factories:
             raise ValueError(f"two agents are called {label!r}; name each, as in fast=sarsa")
         if lacking := sorted(settings.keys() - own.keys()):
             remark(f"{label} has no {' or '.join(lacking)}, and runs without.")
-        recipes[label] = agent_factory(name, own, policy)
-    return recipes
+        factories[label] = agent_factory(name, own, policy)
+    return factories
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ RUNS, EARLIER, MANIFEST = "runs", "earlier", ".written.json"
 
 def identity(outcomes: list[Outcome], *more: object) -> str:
     """A digest that differs if anything in the results could."""
-    facts = [(o.key, o.agent, o.env.name, o.env.threshold, o.runs[0].seed, len(o.runs)) for o in outcomes]
+    facts = [(o.key, o.agent, o.task.name, o.task.threshold, o.runs[0].seed, len(o.runs)) for o in outcomes]
     return fingerprint(facts, more)
 
 

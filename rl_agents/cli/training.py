@@ -18,8 +18,8 @@ from rl_agents.cli.settings import parse_settings
 from rl_agents.experiments import statistics
 from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.evaluation import Evaluator
-from rl_agents.experiments.preparation import settings_of
 from rl_agents.experiments.reports.tables import TextTable, figure, percent, span
+from rl_agents.experiments.settings import settings_of
 
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", help="The file to save. By default, a new one in this folder.")

@@ -1,9 +1,14 @@
-"""An agent's class with its settings, ready to be made for any env and seed."""
+"""The agents of an experiment: their names, and a way to make each for any env and seed."""
 
+import functools
 import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
+
+from rl_agents.agents import bandits, deep, policy
+from rl_agents.agents.base import Agent
 
 FINITE = (gym.spaces.Discrete, gym.spaces.MultiDiscrete, gym.spaces.MultiBinary)
 
@@ -22,8 +27,6 @@ def merged(*layers: dict[str, Any]) -> dict[str, Any]:
 
 def is_ours(agent: Any) -> bool:
     """Whether `agent`, a class or a model, is built on this package's `Agent`."""
-    from rl_agents.agents.base import Agent
-
     return issubclass(agent if isinstance(agent, type) else type(agent), Agent)
 
 
@@ -64,8 +67,6 @@ class AgentFactory:
 
     def policy_for(self, env: Any, changes: dict[str, Any] | None = None) -> str:
         """The policy that was given, or else the one that suits the agent, its settings and the env."""
-        from rl_agents.agents import bandits, deep, policy
-
         settings = merged(self.settings, changes or {})
         if chosen := settings.get("policy") or self.policy:
             return chosen
@@ -77,3 +78,32 @@ class AgentFactory:
         if "bins" in given or is_finite(space):
             return "TabularPolicy"
         return "MlpPolicy" if issubclass(self.agent, policy.PolicyGradientAgent) else "LinearPolicy"
+
+
+def makers_of(agents: Any) -> dict[str, Callable[..., Any]]:
+    """Callables by name, from a dict or a list. An agent's bare class gets the policy that suits each env."""
+    if not isinstance(agents, Mapping):
+        listed = agents if isinstance(agents, list | tuple) else [agents]
+        agents = {getattr(getattr(agent, "func", agent), "__name__", str(agent)): agent for agent in listed}
+        if len(agents) < len(listed):
+            raise ValueError("two agents have the same name; pass a dict that gives each its own")
+    if not agents:
+        raise ValueError("give at least one agent")
+    return {str(name): maker_of(agent, f"the agent {name!r}") for name, agent in agents.items()}
+
+
+def maker_of(agent: Any, called: str) -> Callable[..., Any]:
+    """A callable that takes `env=` and `seed=`."""
+    if not callable(agent):
+        raise TypeError(
+            f"{called} must be a class, or a callable that takes env= and seed= such as "
+            f'functools.partial(QLearning, "TabularPolicy"), not a {type(agent).__name__}'
+        )
+    return AgentFactory(agent) if isinstance(agent, type) else agent
+
+
+def is_class_with_settings(make: Any) -> bool:
+    """Whether `make` only passes settings to an agent's class, which is made and trained as `Agent` is."""
+    while isinstance(make, functools.partial | AgentFactory):
+        make = make.agent if isinstance(make, AgentFactory) else make.func
+    return all(getattr(make, name, None) is getattr(Agent, name) for name in ("__init__", "learn", "learning"))

@@ -7,20 +7,16 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
 from rl_agents import checks
 from rl_agents.experiments import workers
+from rl_agents.experiments.agent_factories import makers_of
 from rl_agents.experiments.env_factories import EnvFactory, env_factories_of
-from rl_agents.experiments.evaluation import Evaluator
-from rl_agents.experiments.fingerprint import fingerprint
-from rl_agents.experiments.outcomes import Outcome, Setting
-from rl_agents.experiments.preparation import enter, env_settings_of, makers_of
+from rl_agents.experiments.jobs import make_job
+from rl_agents.experiments.outcomes import Outcome
 from rl_agents.experiments.results import Results
-from rl_agents.experiments.runs import Course, Run
+from rl_agents.experiments.runs import Run
 from rl_agents.experiments.store import Store
-from rl_agents.planning.model import model_of
-from rl_envs.wrappers import time_limit
+from rl_agents.experiments.tasks import make_task
 
 MAX_RUNS = 1_000_000
 MAX_EVALS = 10_000
@@ -65,27 +61,25 @@ def compare(
     :param scheduler: the address of a Dask scheduler, or a `distributed.Client`, to use instead of local processes.
     :param progress_bar: whether to show one.
     """
-    makers, tasks = makers_of(agents), env_factories_of(env)
-    n_seeds = checks.whole("n_seeds", n_seeds, 1, MAX_RUNS // (len(makers) * len(tasks)))
+    makers, envs = makers_of(agents), env_factories_of(env)
+    n_seeds = checks.whole("n_seeds", n_seeds, 1, MAX_RUNS // (len(makers) * len(envs)))
     seed = checks.whole("seed", seed, 0, MAX_SEED - n_seeds + 1)
     if (n_jobs := checks.whole("n_jobs", n_jobs, -1024, 1024)) == 0:
         raise ValueError("n_jobs must be a number of processes, or -1 for one on each core, not 0")
     n_evals = None if n_evals is None else checks.whole("n_evals", n_evals, 1, MAX_EVALS)
-    checks.size("the learning curves", (n_evals or 1) * n_seeds * len(makers) * len(tasks), MAX_SCORES)
+    checks.size("the learning curves", (n_evals or 1) * n_seeds * len(makers) * len(envs), MAX_SCORES)
     n_eval_episodes = None if n_eval_episodes is None else checks.whole("n_eval_episodes", n_eval_episodes, 1, 10**6)
     horizon = None if horizon is None else checks.whole("horizon", horizon, 1, 10**9)
-    budgets, thresholds = _by_env("total_timesteps", total_timesteps, tasks), _by_env("threshold", threshold, tasks)
+    budgets, thresholds = _by_env("total_timesteps", total_timesteps, envs), _by_env("threshold", threshold, envs)
 
     seeds, outcomes = range(seed, seed + n_seeds), list[Outcome]()
-    for name, task in tasks.items():
+    for name, factory in envs.items():
         points = evaluation_points(checks.whole("total_timesteps", budgets[name], 1), n_evals)
-        setting = _setting(name, task, seed, points, horizon, n_eval_episodes, thresholds[name])
-        outcomes += [
-            Outcome(setting, agent, *enter(agent, make, setting.course, seeds)) for agent, make in makers.items()
-        ]
+        task = make_task(name, factory, seed, points, horizon, n_eval_episodes, thresholds[name])
+        outcomes += [Outcome(agent, make_job(agent, make, task, seeds)) for agent, make in makers.items()]
 
     done: list[dict[int, Run]] = [{} for _ in outcomes]
-    stores = [] if store is None else [Store(Path(store).expanduser(), o.job, o.settings) for o in outcomes]
+    stores = [] if store is None else [Store(Path(store).expanduser(), o.job) for o in outcomes]
 
     def run(seeds_of_each: list[list[int]]) -> Iterator[tuple[int, list[Run]]]:
         work = [(outcome.job, own) for outcome, own in zip(outcomes, seeds_of_each, strict=False)]
@@ -113,52 +107,12 @@ def evaluation_points(total: int, n_evals: int | None) -> tuple[int, ...]:
     return tuple(sorted({max(1, total * k * k // (n * n)) for k in range(1, n + 1)}))
 
 
-def _by_env(name: str, value: Any, tasks: dict[str, EnvFactory]) -> dict[str, Any]:
+def _by_env(name: str, value: Any, envs: dict[str, EnvFactory]) -> dict[str, Any]:
     if not isinstance(value, Mapping):
-        return dict.fromkeys(tasks, value)
-    if unknown := value.keys() - tasks.keys():
-        raise ValueError(f"{name} names {min(map(str, unknown))!r}, but the envs are {', '.join(map(repr, tasks))}")
-    return {env: value.get(env) for env in tasks}
-
-
-def _setting(
-    name: str,
-    task: EnvFactory,
-    seed: int,
-    points: tuple[int, ...],
-    horizon: int | None,
-    episodes: int | None,
-    threshold: Any,
-) -> Setting:
-    seed = seed if task.varies else 0
-    env = task.make(seed)
-    evaluator = Evaluator(env, horizon, lambda: task.make(seed))
-    if evaluator.exact and not _same_table(env, task.make(seed if task.varies else 1)):
-        raise ValueError(
-            f"{name} is a different problem each time that it is made. Pass one env, or a function that makes it from "
-            "a `seed` argument"
-        )
-    episodes = episodes or evaluator.usual_episodes(env)
-    course = Course(task, points, evaluator.horizon, episodes, evaluator.baselines(env, points[-1]))
-    registered = _registered_threshold(env, evaluator.horizon)
-    registered = math.nan if registered > course.baselines.optimal else registered
-    chosen = registered if threshold is None else checks.number("threshold", threshold)
-    return Setting(name, course, env_settings_of(env) | {"time_limit": time_limit(env)}, chosen)
-
-
-def _same_table(*envs: gym.Env[Any, Any]) -> bool:
-    first, second = (model_of(env).mdp for env in envs)
-    return first is second or fingerprint(first) == fingerprint(second)
-
-
-def _registered_threshold(env: gym.Env[Any, Any], horizon: int) -> float:
-    """The threshold in Gymnasium's registry, if the env has the settings and time limit that it was meant for."""
-    made = env.unwrapped.spec
-    if made is None or (spec := gym.registry.get(made.id)) is None or spec.reward_threshold is None:
-        return math.nan
-    settings = {name: value for name, value in made.kwargs.items() if name != "render_mode"}
-    same = repr(settings) == repr(spec.kwargs) and spec.max_episode_steps in (None, horizon)
-    return spec.reward_threshold if same else math.nan
+        return dict.fromkeys(envs, value)
+    if unknown := value.keys() - envs.keys():
+        raise ValueError(f"{name} names {min(map(str, unknown))!r}, but the envs are {', '.join(map(repr, envs))}")
+    return {env: value.get(env) for env in envs}
 
 
 @contextlib.contextmanager

@@ -11,9 +11,7 @@ import gymnasium as gym
 
 from rl_agents.experiments.streams import private_streams, seed_for
 from rl_envs.copying import copy_env, reseed
-from rl_envs.wrappers import only_watches, wrappers_of
-
-FORGET_ON_SEEDING = ("rl_envs.", "gymnasium.envs.toy_text.")
+from rl_envs.twins import twin_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,13 @@ class EnvFactory:
         return env
 
 
+class SameEnv(EnvFactory):
+    """Gives every run the one env that `maker` returns, as it is."""
+
+    def make(self, seed: int) -> Any:
+        return self.maker()
+
+
 def _single(env: Any) -> gym.Env[Any, Any]:
     if not isinstance(env, gym.Env):
         hint = "; an agent's own function may build a vector env" if hasattr(env, "num_envs") else ""
@@ -39,7 +44,7 @@ def _single(env: Any) -> gym.Env[Any, Any]:
 
 
 def env_factory_of(env: Any) -> EnvFactory:
-    """The task for an id, an env, or a function that makes one."""
+    """The factory for an id, an env, or a function that makes one."""
     if isinstance(env, str):  # the spec, unlike the id, means something in a process that has not registered it
         spec: Any = gym.registry.get(env) or gym.make(env).spec
         return EnvFactory(functools.partial(gym.make, spec))
@@ -50,25 +55,26 @@ def env_factory_of(env: Any) -> EnvFactory:
 
 
 def env_factories_of(envs: Any) -> dict[str, EnvFactory]:
-    """One env, a list of them or a dict by name, as tasks by name."""
+    """One env, a list of them or a dict by name, as factories by name."""
     if isinstance(envs, Mapping):
-        tasks = {str(name): env_factory_of(env) for name, env in envs.items()}
+        factories = {str(name): env_factory_of(env) for name, env in envs.items()}
     else:
-        tasks, seen = {}, Counter[str]()
+        factories, seen = {}, Counter[str]()
         for env in envs if isinstance(envs, list | tuple) else [envs]:
-            task = env_factory_of(env)
-            name = env if isinstance(env, str) else _name_of(task.make(0))
+            factory = env_factory_of(env)
+            name = env if isinstance(env, str) else _name_of(factory.make(0))
             seen[name] += 1
-            tasks[name if seen[name] == 1 else f"{name} ({seen[name]})"] = task
-    if not tasks:
+            factories[name if seen[name] == 1 else f"{name} ({seen[name]})"] = factory
+    if not factories:
         raise ValueError("give at least one env")
-    return tasks
+    return factories
 
 
 def _name_of(env: gym.Env[Any, Any]) -> str:
     return getattr(env.unwrapped.spec, "id", type(env.unwrapped).__name__)
 
 
-def is_like_new_when_seeded(env: gym.Env[Any, Any]) -> bool:
-    """Whether a reset with a seed is known to leave nothing of earlier runs, so that one env can serve many."""
-    return type(env.unwrapped).__module__.startswith(FORGET_ON_SEEDING) and all(map(only_watches, wrappers_of(env)))
+def is_restored_by_a_seed(env: Any) -> bool:
+    """Whether a reset with a seed leaves nothing of earlier runs. That is known of the library's own dynamics."""
+    twin = twin_of(env) if isinstance(env, gym.Env) else None
+    return twin is not None and twin.dynamics.trusted

@@ -1,49 +1,36 @@
 """All the runs of one agent on one env, and the figures that sum them up."""
 
 import math
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rl_agents.experiments import statistics
-from rl_agents.experiments.runs import CRASHED, DIVERGED, FINISHED, Course, Job, Run
+from rl_agents.experiments.jobs import Job
+from rl_agents.experiments.runs import CRASHED, DIVERGED, FINISHED, Run
 from rl_agents.experiments.statistics import Estimate
 
 THRESHOLD_SHARE = 0.95
 ROUNDING = 1e-9
 
 
-class Setting(NamedTuple):
-    """An env as the experiment used it. A `threshold` of NaN leaves it to follow from the optimum, if there is one."""
-
-    name: str
-    course: Course
-    settings: dict[str, Any]
-    threshold: float
-
-
-@dataclass
 class Outcome:
-    """The `runs` of `agent` on `env`. `key` is the fingerprint that they are stored under, if they are."""
+    """The `runs` of the agent called `agent` on one task. `key` names the file that they are stored in, if any."""
 
-    env: Setting
-    agent: str
-    job: Job
-    settings: dict[str, Any]
-    key: str = ""
-    runs: list[Run] = field(default_factory=list, repr=False)
+    def __init__(self, agent: str, job: Job) -> None:
+        self.agent, self.job, self.task, self.settings = agent, job, job.task, job.settings
+        self.key, self.runs = "", list[Run]()
 
     @property
     def points(self) -> tuple[int, ...]:
         """The steps after which each run was scored."""
-        return self.env.course.points
+        return self.task.points
 
     @property
     def exact(self) -> bool:
         """Whether the policy's returns come from the env's model."""
-        return not math.isnan(self.env.course.baselines.optimal)
+        return not math.isnan(self.task.baselines.optimal)
 
     def column(self, name: str) -> np.ndarray:
         """One field of every `Run`: [seeds], or [seeds, points] for a curve."""
@@ -65,15 +52,14 @@ class Outcome:
     @cached_property
     def thresholds(self) -> np.ndarray:
         """The return that counts as success in each run. NaN if nothing says what does."""
-        if not math.isnan(self.env.threshold):
-            return np.full(len(self.runs), float(self.env.threshold))
+        if not math.isnan(self.task.threshold):
+            return np.full(len(self.runs), float(self.task.threshold))
         return THRESHOLD_SHARE * self.column("optimal") + (1 - THRESHOLD_SHARE) * self.column("random")
 
     def estimate(self, returns: np.ndarray, online: bool = False) -> Estimate:
         """The mean of returns over runs. Its interval stops at the optimum, where that bounds them."""
         value, low, high = statistics.mean(returns)
-        course = self.env.course
-        if course.envs.varies or online and course.horizon != self.env.settings["time_limit"]:
+        if self.task.envs.varies or online and self.task.horizon != self.task.settings["time_limit"]:
             return Estimate(value, low, high)
         bounded = returns.max(axis=-1) <= self.optimal + ROUNDING * abs(self.optimal)
         high = np.where(bounded, np.minimum(high, np.maximum(value, self.optimal)), high)
@@ -97,7 +83,7 @@ class Outcome:
         failed = (status != FINISHED) | (final < lowest)
         online = self.estimate(self.column("online_final"), online=True)
         return {
-            "env": self.env.name,
+            "env": self.task.name,
             "agent": self.agent,
             "runs": len(self.runs),
             "steps": self.points[-1],

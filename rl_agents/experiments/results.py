@@ -30,12 +30,12 @@ class Results:
     def __init__(self, outcomes: list[Outcome], n_reused: int = 0) -> None:
         self.outcomes, self.n_reused = outcomes, n_reused
         self.agents = list(dict.fromkeys(outcome.agent for outcome in outcomes))
-        self.envs = list(dict.fromkeys(outcome.env.name for outcome in outcomes))
+        self.envs = list(dict.fromkeys(outcome.task.name for outcome in outcomes))
         self.seeds = [run.seed for run in outcomes[0].runs]
 
     def __getitem__(self, env: str) -> "Results":
         checks.one_of("the env", env, self.envs)
-        return Results([outcome for outcome in self.outcomes if outcome.env.name == env])
+        return Results([outcome for outcome in self.outcomes if outcome.task.name == env])
 
     def __repr__(self) -> str:
         return f"Results(agents={self.agents}, envs={self.envs}, n_seeds={len(self.seeds)})"
@@ -101,7 +101,7 @@ class Results:
         scores: dict[str, list[np.ndarray]] = {agent: [] for agent in self.agents}
         for outcomes in (self[env].outcomes for env in self.envs):
             first, best = outcomes[0], max(outcome.final_returns.max() for outcome in outcomes)
-            top = next(value for value in (first.optimal, first.env.threshold, best) if not np.isnan(value))
+            top = next(value for value in (first.optimal, first.task.threshold, best) if not np.isnan(value))
             if top > first.random and not np.isclose(top, first.random, rtol=1e-9, atol=0):
                 for outcome in outcomes:
                     scores[outcome.agent].append((outcome.final_returns - first.random) / (top - first.random))
@@ -126,7 +126,7 @@ class Results:
 
     def to_csv(self, path: PathLike) -> Path:
         """Write a row for each env, agent, seed and evaluation point."""
-        rows = ((o.env.name, o.agent, *row) for o in self.outcomes for row in curve_rows(o))
+        rows = ((o.task.name, o.agent, *row) for o in self.outcomes for row in curve_rows(o))
         return write_csv(path, ("env", "agent", "seed", *CURVE_COLUMNS), rows)
 
     def report(self, path: PathLike, episodes: dict[str, bytes] | None = None) -> Path:
@@ -154,7 +154,7 @@ class Results:
             "results": agents,
             "differences": self.differences() if len(self.agents) <= summaries.MAX_AGENTS_IN_PAIRS else [],
             "interquartile_means": {agent: estimate._asdict() for agent, estimate in means.items()},
-            "envs": {o.env.name: o.env.settings | {"horizon": o.env.course.horizon} for o in self.outcomes},
+            "envs": {o.task.name: o.task.settings | {"horizon": o.task.horizon} for o in self.outcomes},
             "seeds": self.seeds,
             "versions": versions(),
         }

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rl_agents.experiments.runs import CRASHED, Job, Run
+from rl_agents.experiments.jobs import Job
+from rl_agents.experiments.runs import CRASHED, Run
 
 
 class Store:
@@ -17,11 +18,11 @@ class Store:
     again with the same result, and otherwise a new file is begun beside it.
     """
 
-    def __init__(self, folder: Path, job: Job, settings: object) -> None:
+    def __init__(self, folder: Path, job: Job) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        key, self._files = job.fingerprint(settings), dict[Path, dict[int, Run]]()
+        key, self._files = job.fingerprint(), dict[Path, dict[int, Run]]()
         while (path := folder / f"{key}-{len(self._files) + 1}.jsonl").exists():
-            self._files[path] = _read(path, len(job.course.points))
+            self._files[path] = _read(path, len(job.task.points))
         self.path = path
         """Where new runs go."""
 

@@ -25,6 +25,7 @@ def private_streams(seed: int, env: Any = None) -> Iterator[None]:
     """A block in which every shared generator starts from `seed`. Afterwards each is as it was before.
 
     They are the global ones of `random`, NumPy and PyTorch, and any in the classes of `env` or in their modules.
+    PyTorch is also held to one thread, since its sums depend on the number.
     """
     with _one_thread, contextlib.ExitStack() as restore:
         for name, generator in _generators_in_classes(env).items():
@@ -33,6 +34,8 @@ def private_streams(seed: int, env: Any = None) -> Iterator[None]:
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_rng_state, torch.get_rng_state())
             torch.default_generator.manual_seed(seed)
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
         restore.enter_context(GlobalRandom(seed))
         yield
 

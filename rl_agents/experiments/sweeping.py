@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.experiments.agent_factories import AgentFactory, merged
+from rl_agents.experiments.agent_factories import AgentFactory, maker_of, merged
 from rl_agents.experiments.comparing import MAX_SEED, compare
 from rl_agents.experiments.outcomes import Outcome
-from rl_agents.experiments.preparation import maker_of
 from rl_agents.experiments.reports import summaries
 from rl_agents.experiments.reports.tables import Summary, TextTable, figure, percent, span, write_csv
 from rl_agents.experiments.results import CURVE_COLUMNS, PathLike, Results, curve_rows

@@ -13,9 +13,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rl_agents.experiments.fingerprint import source_digest
-from rl_agents.experiments.runs import Job, Run, Runner
+from rl_agents.experiments.jobs import Job, ScoredRuns
+from rl_agents.experiments.runs import Run
 from rl_agents.experiments.streams import private_streams
-from rl_agents.experiments.training import Trainer
+from rl_agents.experiments.trainers import Trainer
 from rl_envs.compiled.kernel import CompileError
 from rl_envs.copying import dumps
 
@@ -59,7 +60,7 @@ def run_all(work: Work, n_jobs: int, scheduler: Any) -> Iterator[tuple[int, list
             del left[number][seed]
         yield number, runs
     for number, (job, _) in enumerate(work):
-        for run in job.runs(left[number]):
+        for run in ScoredRuns(job).runs(list(left[number])):
             yield number, [run]
 
 
@@ -126,10 +127,10 @@ def _do(batch: Batch, source: str | None = None) -> Answer:
     if getattr(_this_worker, "token", None) != batch.token:
         _this_worker.runner, _this_worker.token = _checked_runner(batch), batch.token
     runner = _this_worker.runner
-    return batch.number, batch.seeds, runner if isinstance(runner, str) else list(map(runner.run, batch.seeds))
+    return batch.number, batch.seeds, runner if isinstance(runner, str) else list(runner.runs(batch.seeds))
 
 
-def _checked_runner(batch: Batch) -> Runner | str:
+def _checked_runner(batch: Batch) -> ScoredRuns | str:
     """A worker imports modules anew, so it lacks whatever was changed or registered after they were imported."""
     try:
         job = pickle.loads(batch.pickled)
@@ -139,7 +140,7 @@ def _checked_runner(batch: Batch) -> Runner | str:
             return "the agent or env has other code or data"
     except Exception as error:
         return f"the agent or env cannot be made ({type(error).__name__}: {error})"
-    return Runner(job)
+    return ScoredRuns(job)
 
 
 def _batches(work: Work, costs: list[float], workers: int, must_send: bool) -> list[Batch]:
@@ -166,19 +167,19 @@ def _seconds_per_run(job: Job, seed: int) -> float:
     """An estimate from a few steps. It also compiles the agent, so that the workers find its code on disk."""
     if job.trainer is not Trainer:
         return math.inf
-    course, cost, env = job.course, math.inf, job.course.envs.make(seed)
+    task, cost, env = job.task, math.inf, job.task.envs.make(seed)
     try:
         with warnings.catch_warnings(action="ignore"), private_streams(seed, env):
             model = job.make(env=env, seed=seed)
-            with model.learning(course.points[-1], log_interval=None) as session:
+            with model.learning(task.points[-1], log_interval=None) as session:
                 session.advance(1)
                 started = time.perf_counter()
                 while session.advance(model.num_timesteps + 255) and time.perf_counter() < started + TIMING_SECONDS:
                     pass
-                cost = (time.perf_counter() - started) * course.points[-1] / model.num_timesteps
+                cost = (time.perf_counter() - started) * task.points[-1] / model.num_timesteps
     except CompileError:
         raise
     except Exception:  # the run itself will meet this, and record it
         return cost
-    rollout_steps = course.horizon * course.n_eval_episodes / 4 if math.isnan(course.baselines.optimal) else 0
-    return cost + len(course.points) * (5e-5 + 1e-5 * rollout_steps)
+    rollout_steps = task.horizon * task.n_eval_episodes / 4 if math.isnan(task.baselines.optimal) else 0
+    return cost + len(task.points) * (5e-5 + 1e-5 * rollout_steps)

@@ -12,7 +12,8 @@ import pytest
 
 from rl_agents import LinearSchedule, QLearning, Sarsa, compare
 from rl_agents.experiments.fingerprint import fingerprint
-from rl_agents.experiments.runs import Job, Run
+from rl_agents.experiments.jobs import ScoredRuns
+from rl_agents.experiments.runs import Run
 from rl_agents.experiments.store import Store
 
 Q = partial(QLearning, "TabularPolicy")
@@ -145,8 +146,8 @@ def test_runs_are_reused_only_while_they_repeat_and_none_is_lost(run, tmp_path, 
 
 def test_checking_the_store_costs_one_run(run, monkeypatch):
     run(n_seeds=20)
-    done, runs = [], Job.runs
-    monkeypatch.setattr(Job, "runs", lambda job, seeds: done.extend(seeds) or runs(job, seeds))
+    done, runs = [], ScoredRuns.runs
+    monkeypatch.setattr(ScoredRuns, "runs", lambda job, seeds: done.extend(seeds) or runs(job, seeds))
     assert run(n_seeds=20).n_reused == 20 and len(done) == 1
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rl_agents as rl
-from rl_agents.replicas.seeding import env_streams
+from rl_agents.experiments.snapshot import env_streams
 from rl_envs.compiled.random import PCG64
 
 

@@ -98,11 +98,11 @@ def _settings_tables(results: "Results") -> list[TextTable]:
     tables = []
     for env in results.envs:
         outcomes = results[env].outcomes
-        course, seeds = outcomes[0].env.course, f"{results.seeds[0]} to {results.seeds[-1]}"
-        scoring = {"horizon": course.horizon, "n_evals": len(course.points)}
-        scoring |= {} if outcomes[0].exact else {"n_eval_episodes": course.n_eval_episodes}
-        made = _listed(outcomes[0].env.settings) + " (in the first run; each has its own)" * course.envs.varies
-        rows = [("env", made), ("steps", f"{course.points[-1]:,}"), ("seeds", seeds), ("scoring", _listed(scoring))]
+        task, seeds = outcomes[0].task, f"{results.seeds[0]} to {results.seeds[-1]}"
+        scoring = {"horizon": task.horizon, "n_evals": len(task.points)}
+        scoring |= {} if outcomes[0].exact else {"n_eval_episodes": task.n_eval_episodes}
+        made = _listed(outcomes[0].task.settings) + " (in the first run; each has its own)" * task.envs.varies
+        rows = [("env", made), ("steps", f"{task.points[-1]:,}"), ("seeds", seeds), ("scoring", _listed(scoring))]
         rows += [(outcome.agent, _listed(outcome.settings)) for outcome in outcomes[:MAX_SETTINGS_SHOWN]]
         tables.append(TextTable(env, ("of", "settings"), rows, n_names=2))
     return [*tables, TextTable("Versions", ("of", "version"), list(versions().items()), n_names=2)]

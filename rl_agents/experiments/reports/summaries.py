@@ -34,12 +34,12 @@ def comparison_tables(results: "Results", every_pair: bool = False) -> list[Text
 def heading(outcome: Outcome) -> str:
     """The env, the seeds and the budget."""
     n = len(outcome.runs)
-    return f"{outcome.env.name}: {n:,} seed{'s' * (n > 1)} of {outcome.points[-1]:,} steps"
+    return f"{outcome.task.name}: {n:,} seed{'s' * (n > 1)} of {outcome.points[-1]:,} steps"
 
 
 def returns_table(outcomes: list[Outcome]) -> TextTable:
     """Final returns on one env, beside the optimal and the random policy's."""
-    first, course = outcomes[0], outcomes[0].env.course
+    first, task = outcomes[0], outcomes[0].task
     rows = [
         [row["agent"], figure(row["mean"]), span(row["low"], row["high"]), figure(row["min"]), figure(row["max"])]
         + [figure(row["online"]), span(row["online_low"], row["online_high"])]
@@ -47,9 +47,9 @@ def returns_table(outcomes: list[Outcome]) -> TextTable:
     ]
     baselines = {"(optimal)": first.optimal, "(random)": first.random}
     rows += [[name, figure(value)] + [""] * 5 for name, value in baselines.items() if not math.isnan(value)]
-    how = "exact" if first.exact else f"from {course.n_eval_episodes} episodes a run"
+    how = "exact" if first.exact else f"from {task.n_eval_episodes} episodes a run"
     notes = [
-        f"policy: the final deterministic policy's return within {course.horizon:,} steps, {how}.",
+        f"policy: the final deterministic policy's return within {task.horizon:,} steps, {how}.",
         "online: the return while learning, over the last tenth of the steps.",
     ]
     header = "agent", "policy", "95% interval", "worst", "best", "online", "95% interval"
@@ -72,7 +72,7 @@ def reliability_table(outcomes: list[Outcome]) -> TextTable:
         "failed: ended below it, diverged or crashed. capped: final episodes cut short.",
     ]
     title = f"Reaching a return of {figure(threshold)}"
-    if math.isnan(outcomes[0].env.threshold):
+    if math.isnan(outcomes[0].task.threshold):
         title += f", which is {THRESHOLD_SHARE:.0%} of the way from random to optimal"
     if math.isnan(threshold):
         title, notes = "Failures (give a threshold to count more)", ["capped: final episodes cut short."]

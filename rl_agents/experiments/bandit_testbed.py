@@ -1,5 +1,6 @@
 """The bandit testbed: many runs of one agent, each on a new task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -7,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_agents import checks
-from rl_agents.loops.learner import DivergenceError
-from rl_agents.replicas.episodes import MAX_RESULTS
-from rl_agents.replicas.seeding import run_seeds
-from rl_agents.replicas.trainers import AgentFactory, trainer_for
+from rl_agents.agents.base import Agent
+from rl_agents.experiments.env_factories import SameEnv
+from rl_agents.experiments.replicating import MAX_RESULTS, CheckingTrainer, run_seeds
+from rl_agents.experiments.runner import Runner
+from rl_agents.experiments.trainers import Trainer
 from rl_envs.bandits.arms import Arms, Bandit, BernoulliBandit
 from rl_envs.compiled import Array
 from rl_envs.compiled.random import Uniform
@@ -69,7 +71,7 @@ class Pulls:
 
 
 def testbed(
-    agent: AgentFactory,
+    agent: Callable[..., Agent],
     n_runs: int = 2000,
     total_timesteps: int = 1000,
     seed: int = 0,
@@ -105,11 +107,13 @@ def testbed(
         BernoulliBandit(means=[tasks.min(), tasks.max()])  # it refuses what are not probabilities
 
     arms = env.dynamics = ScoredArms(env.dynamics, tasks, steps)
-    trainer = trainer_for(agent, env, seeds, spared=[arms], total_timesteps=steps)
-    for run in range(len(seeds)):
-        arms.run, arms.time = run, 0
-        if not trainer.train(run, with_history=False):
-            raise DivergenceError(f"a weight became NaN or infinite in run {run}: lower the learning rate")
+
+    def train(trainer: Trainer) -> None:
+        trainer.train_without_history()
+        arms.run, arms.time = arms.run + 1, 0
+
+    budget = {"total_timesteps": steps, "log_interval": None}
+    list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer, kept=[arms]).map(train, seeds.tolist()))
     return Pulls(arms.rewards / len(seeds), arms.optimal / len(seeds), tasks, seeds)
 
 

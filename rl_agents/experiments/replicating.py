@@ -8,12 +8,15 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents import checks
+from rl_agents.agents.base import Agent
+from rl_agents.experiments.env_factories import SameEnv
+from rl_agents.experiments.runner import Runner
+from rl_agents.experiments.trainers import Trainer
 from rl_agents.history import MAX_EXACT
-from rl_agents.replicas.seeding import run_seeds
-from rl_agents.replicas.trainers import AgentFactory, trainer_for
+from rl_agents.loops.learner import DivergenceError
 from rl_envs.compiled import Array
 
-MAX_RESULTS = 200_000_000
+MAX_RUNS, MAX_RESULTS = 10_000_000, 200_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Runs:
 
 
 def replicate(
-    agent: AgentFactory,
+    agent: Callable[..., Agent],
     env: Any,
     n_runs: int,
     total_episodes: int,
@@ -56,20 +59,44 @@ def replicate(
     seeds, total_episodes = run_seeds(seed, n_runs), checks.whole("total_episodes", total_episodes, 1, MAX_EXACT)
     checks.size("the returns of all the runs", len(seeds) * total_episodes, MAX_RESULTS)
     env = gym.make(env) if isinstance(env, str) else env
-    trainer = trainer_for(agent, env, seeds, total_timesteps=total_timesteps, total_episodes=total_episodes)
+    budget = {"total_timesteps": total_timesteps, "total_episodes": total_episodes, "log_interval": None}
     columns: dict[str, Array] = {}
-    diverged, evaluations = np.zeros(len(seeds), bool), {}
-    for run in range(len(seeds)):
-        diverged[run] = not trainer.train(run, with_history=True)
-        if not columns:
-            names = ("returns", "lengths", "errors")[: 2 + trainer.agent.learner.measures_errors]
-            columns = {name: np.full((len(seeds), total_episodes), np.nan) for name in names}
-        if not diverged[run]:
-            for name, column in columns.items():
-                row = getattr(trainer.agent.history, name)[:total_episodes]
-                column[run, : len(row)] = row
-            if evaluate is not None:
-                evaluations[run] = np.array(evaluate(trainer.agent), float)
+    diverged, evaluations, runs = np.zeros(len(seeds), bool), {}, iter(range(len(seeds)))
+
+    def train(trainer: Trainer) -> None:
+        run = next(runs)
+        try:
+            trainer.train()
+        except DivergenceError:
+            diverged[run] = True
+        for name in ("returns", "lengths", "errors")[: 2 + trainer.agent.learner.measures_errors]:
+            if name not in columns:
+                columns[name] = np.full((len(seeds), total_episodes), np.nan)
+            row = () if diverged[run] else getattr(trainer.agent.history, name)[:total_episodes]
+            columns[name][run, : len(row)] = row
+        if evaluate is not None and not diverged[run]:
+            evaluations[run] = np.array(evaluate(trainer.agent), float)
+
+    list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer).map(train, seeds.tolist()))
     missing = np.full_like(next(iter(evaluations.values()), 0.0), np.nan)
     evaluated = None if evaluate is None else np.array([evaluations.get(run, missing) for run in range(len(seeds))])
     return Runs(columns["returns"], columns["lengths"], columns.get("errors"), evaluated, diverged, seeds)
+
+
+def run_seeds(seed: int, n_runs: int) -> Array:
+    """One seed a run. They are drawn, so that experiments with neighbouring seeds share no runs."""
+    generator = np.random.default_rng(checks.whole("seed", seed))
+    return generator.integers(2**59, size=checks.whole("n_runs", n_runs, 1, MAX_RUNS))
+
+
+class CheckingTrainer(Trainer):
+    """Refuses an agent whose runs could not be repeated from their seeds."""
+
+    def new_agent(self) -> Agent:
+        if not callable(self.make):
+            raise TypeError('agent must be a function of env= and seed=, such as partial(QLearning, "TabularPolicy")')
+        if not isinstance(agent := super().new_agent(), Agent):
+            raise TypeError(f"agent must make one of this package's agents, not {type(agent).__name__}")
+        if agent.seed != self.seed:
+            raise ValueError("agent must pass on the seed that it is given, or the runs cannot be repeated")
+        return agent

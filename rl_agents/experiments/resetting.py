@@ -1,0 +1,96 @@
+"""Resetting one agent for each seed, which takes far less time than making another."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from rl_agents.agents.base import Agent
+from rl_agents.experience import Rows
+from rl_agents.experiments.snapshot import Snapshot, env_streams
+from rl_agents.experiments.trainers import Trainer
+from rl_agents.history import History
+from rl_agents.loops.session import Session
+from rl_agents.rules.base import Rule
+from rl_agents.saving.state import slots
+from rl_envs.compiled import Kernel, Part
+from rl_envs.finite import NEVER
+
+RANDOM_STREAMS = ("rule/random/state", "predict/random")
+
+
+class ResettingTrainer(Trainer):
+    """Runs the very loop that `learn` would, each time from a snapshot of one untrained agent and its env."""
+
+    @classmethod
+    def if_safe(
+        cls, make: Callable[..., Agent], env: Any, budget: dict[str, Any], kept: Collection[Part]
+    ) -> Self | None:
+        """A trainer, if its runs are those that new agents would give. `env` must be one that runs may share."""
+        agent = make(env=env, seed=0)
+        learner = agent.learner
+        logs = agent.verbose or agent.tensorboard_log
+        learns_from_batches = type(learner.rule).batch_ready is not Rule.batch_ready
+        if logs or learns_from_batches or learner.needs_python or not _start_alike(agent, make(env=env, seed=1)):
+            return None
+        with agent.learning(**budget) as session:
+            if learner.fused is None:
+                return None
+        [fused_env] = learner.fused.envs
+        changes_over_time = fused_env.twin.steps_allowed() < NEVER // 2
+        has_monitor = not set(map(type, fused_env.wrappers)) <= {TimeLimit, OrderEnforcing, PassiveEnvChecker}
+        return None if changes_over_time or has_monitor else cls(session, kept)
+
+    def __init__(self, session: Session, kept: Collection[Part]) -> None:
+        """`session` has prepared its agent's fused loop, and has taken no step."""
+        self.agent, self.env, self._session = session.model, session.model.env, session
+        learner = self._learner = session.learner
+        [fused_env], [simulator], self._loop = learner.fused.envs, learner.fused.simulators, learner.fused.loop
+        fused_env.pull(simulator)
+        self._loop.stop_steps, self._loop.stop_episodes = session.end_steps, session.end_episodes
+        self._snapshot, self._run_loop = Snapshot(learner, simulator, kept), learner.fused.compile().call
+        self._are_finite = [Kernel(Rows(data=f.weights[None]), "is_finite").call for f in learner.functions.values()]
+
+    def reset_for_each(self, seeds: Sequence[int]) -> Iterator[Self]:
+        """Yield this trainer once for each seed, with its agent and env as new ones with that seed would be."""
+        self._snapshot.streams = env_streams(np.array(seeds))
+        restore = Kernel(self._snapshot, "restore").call
+        for run, self.seed in enumerate(seeds):
+            restore(run)
+            self._learner.rule.random.seed(self.seed, "agent")
+            yield self
+
+    def train(self, points: Sequence[int] = (), evaluate: Callable[[], object] = lambda: None) -> None:
+        history = self._session.episodes.history = History()
+        self.agent.seed = self.seed
+        try:
+            for point in points:
+                self._run_to(point, history)
+                evaluate()
+            self._run_to(self._session.end_steps, history)
+        finally:
+            self._learner.move_log_to(history)
+        self._learner.end_errors(history)
+
+    def train_without_history(self) -> None:
+        self._run_to(self._session.end_steps, None)
+
+    def _run_to(self, steps: int, history: History | None) -> None:
+        learner, self._loop.stop_steps = self._learner, steps
+        while True:
+            self._run_loop()  # it also returns after a slice of time, or when its log of episodes is full
+            for is_finite in self._are_finite:
+                if not is_finite(0):
+                    learner.check_weights(thoroughly=True)
+            if learner.clock.steps >= steps or learner.clock.episodes >= self._session.end_episodes:
+                return
+            if history is not None:
+                learner.move_log_to(history)
+            learner.log.count = 0
+
+
+def _start_alike(*agents: Agent) -> bool:
+    """Whether two new agents differ only in their random streams. A network's first weights depend on its seed."""
+    one, other = (slots(agent.learner)[0] for agent in agents)
+    return all(np.array_equal(one[key].read(), other[key].read()) for key in one if key not in RANDOM_STREAMS)
