@@ -1,5 +1,6 @@
 """Many runs of one agent, episode by episode."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,13 @@ import numpy as np
 
 from rl_agents import checks
 from rl_agents.agents.base import Agent
-from rl_agents.experiments.env_factories import SameEnv
+from rl_agents.experiments.env_factories import EnvFactory, SameEnv, env_factory_of, is_restored_by_a_seed
 from rl_agents.experiments.runner import Runner
 from rl_agents.experiments.trainers import Trainer
 from rl_agents.history import MAX_EXACT
 from rl_agents.loops.learner import DivergenceError
 from rl_envs.compiled import Array
+from rl_envs.wrappers import is_monitor, wrappers_of
 
 MAX_RUNS, MAX_RESULTS = 10_000_000, 200_000_000
 
@@ -49,7 +51,7 @@ def replicate(
     """Train an agent from scratch `n_runs` times. Run i is `agent(env=env, seed=seeds[i]).learn(...)`, exactly.
 
     :param agent: makes the agent from `env=` and `seed=`, such as `functools.partial(Sarsa, "TabularPolicy")`.
-    :param env: an env or an id.
+    :param env: an id, an env, or a function that makes one. Each run starts from the env as it is now.
     :param n_runs: how many independent runs.
     :param total_episodes: each run's budget in episodes.
     :param total_timesteps: if given, a run also stops after this many steps.
@@ -58,7 +60,6 @@ def replicate(
     """
     seeds, total_episodes = run_seeds(seed, n_runs), checks.whole("total_episodes", total_episodes, 1, MAX_EXACT)
     checks.size("the returns of all the runs", len(seeds) * total_episodes, MAX_RESULTS)
-    env = gym.make(env) if isinstance(env, str) else env
     budget = {"total_timesteps": total_timesteps, "total_episodes": total_episodes, "log_interval": None}
     columns: dict[str, Array] = {}
     diverged, evaluations, runs = np.zeros(len(seeds), bool), {}, iter(range(len(seeds)))
@@ -77,10 +78,22 @@ def replicate(
         if evaluate is not None and not diverged[run]:
             evaluations[run] = np.array(evaluate(trainer.agent), float)
 
-    list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer).map(train, seeds.tolist()))
+    list(Runner(agent, _envs_for(env), budget, CheckingTrainer).map(train, seeds.tolist()))
     missing = np.full_like(next(iter(evaluations.values()), 0.0), np.nan)
     evaluated = None if evaluate is None else np.array([evaluations.get(run, missing) for run in range(len(seeds))])
     return Runs(columns["returns"], columns["lengths"], columns.get("errors"), evaluated, diverged, seeds)
+
+
+def _envs_for(env: Any) -> EnvFactory:
+    """A new env for each run, unless one can serve them all, or the user's own is the only one that will do."""
+    if callable(env):
+        return env_factory_of(env)
+    one = gym.make(env) if isinstance(env, str) else env
+    has_monitor = any(is_monitor(w) or isinstance(w, gym.wrappers.RecordEpisodeStatistics) for w in wrappers_of(one))
+    if isinstance(one, gym.Env) and not (has_monitor or is_restored_by_a_seed(one)):
+        with contextlib.suppress(ValueError):  # it cannot be copied
+            return env_factory_of(env)
+    return SameEnv(lambda: one)
 
 
 def run_seeds(seed: int, n_runs: int) -> Array:

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rl_agents import QLearning, compare
+from rl_agents import QLearning, compare, replicate
 
 Q = partial(QLearning, "TabularPolicy")
 IN_MODULE = np.random.default_rng(0)
@@ -67,6 +67,28 @@ def test_runs_differ_repeat_and_leave_the_callers_streams_alone(source, form):
         first[5].policy[-1],
         first[5].random,
     )
+
+
+@pytest.mark.parametrize(("source", "form"), FORMS)
+def test_replicated_runs_differ_and_repeat_too(source, form):
+    env = form(source)
+    before = shared_states()
+    first, again = (replicate(Q, env, n_runs, 3).returns for n_runs in (6, 2))
+    assert len(set(first[:, 0])) == 6 and (again == first[:2]).all() and shared_states() == before
+
+
+class Tiring(Noise):
+    """Each step pays 1 less than the last, and no reset undoes that."""
+
+    def step(self, action):
+        self.offset -= 1
+        return 0, self.offset, True, False, {}
+
+
+def test_each_replicated_run_starts_from_the_env_as_it_is_now():
+    env = Tiring("own")
+    env.offset = 10
+    assert replicate(Q, env, 4, 3).returns.tolist() == [[9, 8, 7]] * 4 and env.offset == 10
 
 
 class Guesser:
