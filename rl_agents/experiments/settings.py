@@ -15,7 +15,7 @@ def settings_of(model: Any) -> dict[str, Any]:
     """The model's class and settings. For other libraries these are the attributes named like its parameters."""
     kind = type(model)
     if is_ours(model):
-        settings = {"policy": model.policy} | model.settings
+        settings = {"policy": str(model.policy)} | model.settings
     else:
         settings = {name: getattr(model, name) for name in inspect.signature(kind).parameters if hasattr(model, name)}
         settings |= {"policy": model.policy_class.__name__} if hasattr(model, "policy_class") else {}
