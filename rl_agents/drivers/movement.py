@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, TimeLimit
+from gymnasium.wrappers import OrderEnforcing
 
 from rl_envs.base import ClassicEnv
 from rl_envs.compiled import Part
-from rl_envs.wrappers import is_monitor, wrappers_of
+from rl_envs.wrappers import TimeLimit, is_monitor, wrappers_of
 
 MOVES = ("reset", "step", "step_wait")
 DEPTH, WIDTH, MAX_BYTES = 4, 64, 2**20  # of an env's attributes that are looked at

@@ -4,7 +4,6 @@ import time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium.wrappers import TimeLimit
 
 from rl_agents.callbacks import Evaluations
 from rl_agents.experience import Column, Form, Rows, Scalars, States
@@ -16,7 +15,7 @@ from rl_envs.compiled import Array, Kernel
 from rl_envs.compiled.random import PCG64
 from rl_envs.finite import NEVER
 from rl_envs.twins import Twin, twin_of
-from rl_envs.wrappers import wrappers_of
+from rl_envs.wrappers import TimeLimit, wrappers_of
 
 if TYPE_CHECKING:
     from rl_agents.loops.learner import Learner
@@ -29,7 +28,7 @@ class FusedEnv:
 
     def __init__(self, twin: Twin, wrappers: list[Any]) -> None:
         self.twin, self.wrappers, self.recorders = twin, wrappers, EpisodeRecorders(wrappers)
-        self.limits: list[Any] = [wrapper for wrapper in wrappers if type(wrapper) is TimeLimit]
+        self.limits: list[Any] = [wrapper for wrapper in wrappers if isinstance(wrapper, TimeLimit)]
 
     @classmethod
     def of(cls, env: Any) -> "FusedEnv | None":

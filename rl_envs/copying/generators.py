@@ -83,7 +83,7 @@ def _parts(item: Any) -> Any:
 def _restart(generator: Any, seeds: np.random.SeedSequence) -> None:
     """Change `generator` in place, so that whatever else refers to it follows."""
     if isinstance(generator, np.random.BitGenerator):
-        generator.__setstate__((type(generator)(seeds).state, seeds))
+        generator.__setstate__((type(generator)(seeds).state, seeds))  # type: ignore[attr-defined]
     elif isinstance(generator, np.random.RandomState):
         generator.set_state(np.random.RandomState(type(generator._bit_generator)(seeds)).get_state(legacy=False))
     else:

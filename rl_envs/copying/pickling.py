@@ -184,7 +184,7 @@ def _globals_with_state(function: FunctionType, seen: set[Any]) -> Iterator[tupl
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
         for name in code.co_names:
-            value = function.__globals__.get(name)
+            value: Any = function.__globals__.get(name)
             owner = value.__self__ if isinstance(value, MethodType) else value
             helper = type(value) is FunctionType and value.__globals__ is function.__globals__ and value not in seen
             if issubclass(type(owner), STATEFUL) or (helper and any(_globals_with_state(value, seen))):

@@ -9,10 +9,10 @@ user's own class has no original to compare with, so its table is held to a much
 """
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
@@ -22,7 +22,7 @@ from rl_envs.twins.original import change_to, code_of
 from rl_envs.twins.replay import check_twin
 from rl_envs.twins.tables import check_table, read_table
 from rl_envs.twins.twin import DynamicsTwin, FiniteTwin, NoStandIn, TableTwin, Twin, require_discrete
-from rl_envs.wrappers import RENDERERS, TimeLimit, only_watches, time_limit, time_limits, wrappers_of
+from rl_envs.wrappers import RENDERERS, only_watches, time_limit, time_limits, wrappers_of
 
 
 class EnvTable(NamedTuple):
@@ -126,11 +126,9 @@ def may_change(wrapper: object) -> str:
 def _check_counters(env: Any) -> None:
     """The fused loop counts an episode's steps once, in whole numbers, for all the wrappers."""
     limits = time_limits(env)
-    if any(type(limit) is not TimeLimit for limit in limits):
-        raise NoStandIn("its time limit is not Gymnasium's own")
     elapsed = {limit._elapsed_steps for limit in limits}
     counts = [limit._max_episode_steps for limit in limits] + [steps for steps in elapsed if steps is not None]
-    if len(elapsed) > 1 or not all(isinstance(count, int | Integral) and 0 <= count <= NEVER for count in counts):
+    if len(elapsed) > 1 or not all(isinstance(count, int | np.integer) and 0 <= count <= NEVER for count in counts):
         raise NoStandIn("its time limits do not count the same whole steps")
     if elapsed - {None} and not all(vars(wrapper).get("_has_reset", True) for wrapper in wrappers_of(env)):
         raise NoStandIn("only some of its wrappers have been reset")

@@ -204,7 +204,7 @@ class PhysicsTwin(Twin):
             require_discrete(env.action_space, physics.n_actions)
         else:
             require_vector(env.action_space, 1)
-        self.numbers = [getattr(env, name, None) for name in physics.constants + physics.other_inputs]
+        self.numbers: list[Any] = [getattr(env, name, None) for name in physics.constants + physics.other_inputs]
         if not all(type(number) in physics.number_types and abs(number) < 1e100 for number in self.numbers):
             raise NoStandIn("one of its constants is not an ordinary finite number")
         if (state := getattr(env, "state", None)) is not None:

@@ -69,7 +69,7 @@ class Code:
             value = vars(owner)[name]
             if not (callable(value) or hasattr(value, "__get__") or _is_users(owner)):
                 continue  # a default, such as `Env._np_random`
-            function = value.fget if isinstance(value, property) else getattr(value, "__func__", value)
+            function: Any = value.fget if isinstance(value, property) else getattr(value, "__func__", value)
             if not (_is_librarys(function) and function.__code__.co_qualname == f"{owner.__qualname__}.{name}"):
                 verb = "overrides" if _is_users(owner) else "has a patch on"
                 self.change = self.change or f"{owner.__name__} {verb} {name}"

@@ -211,7 +211,8 @@ class TableReplay:
 
     def check_frequencies(self) -> None:
         """Test each outcome's count, and then the total count of all outcomes that have the same chance."""
-        tests, pooled = [], dict[float, Array]()
+        tests: list[tuple[Any, ...]] = []
+        pooled = dict[float, Array]()
         for (state, action), (outcomes, counts) in self.seen.items():
             tries, alike = sum(counts), dict[float, Array]()
             for (chance, *_), count in zip(outcomes, counts, strict=True):

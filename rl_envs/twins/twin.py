@@ -12,6 +12,7 @@ from gymnasium.error import ResetNeeded
 
 from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
+from rl_envs.compiled.part import Reference
 from rl_envs.dynamics import Dynamics, TableDynamics
 from rl_envs.finite import NEVER, FiniteEnv
 from rl_envs.global_random import GlobalRandom
@@ -99,11 +100,12 @@ class DynamicsTwin(Twin):
             require_discrete(env.observation_space, 1)
         arms, features = env.n_actions, np.size(seen)
         shapes = {"means": (arms,), "pulls": (arms,), "weights": (arms, features), "context": (features,)}
-        for name in dynamics.fields:
-            if isinstance(array := getattr(dynamics, name), np.ndarray):
-                if array.shape != shapes.get(name) or not array.flags.writeable:
+        for name, field in dynamics.fields.items():
+            if isinstance(field, Reference):
+                array = getattr(dynamics, name)
+                if getattr(array, "shape", ()) != shapes.get(name) or not array.flags.writeable:
                     raise NoStandIn(f"`{name}` of its dynamics does not fit its spaces")
-                dynamics.fields[name].__set__(dynamics, array)  # a resize in place may have moved its memory
+                Reference.__set__(field, dynamics, array)  # a resize in place may have moved its memory
 
     def signature(self) -> Hashable:
         return self.dynamics.layout()

@@ -1,6 +1,7 @@
 """A twin or a table stands in for an env only while it is the same problem."""
 
 import functools
+import importlib.util
 import pickle
 import random
 import subprocess
@@ -229,3 +230,19 @@ def test_an_envs_own_time_limit_counts_in_its_scores(interpreted):
     assert exact_return([0] * 30, Corridor(limit=20)) == -20
     results = rl.compare({"q": rl.QLearning}, Corridor(limit=20), 100, n_seeds=2, n_jobs=1, n_evals=2)
     assert results.final_returns["q"] == pytest.approx([-20, -20])
+
+
+@pytest.mark.parametrize("imports", ["rl_agents, rl_zoo3", "rl_zoo3, rl_agents"])
+def test_the_time_limit_holds_before_and_after_rl_zoo3_replaces_it(imports):
+    if importlib.util.find_spec("rl_zoo3") is None:
+        pytest.skip("needs rl_zoo3")
+    code = f"""
+import gymnasium as gym
+early = gym.make("CliffWalking-v1", max_episode_steps=5)
+import {imports}
+import rl_agents.planning
+for env in early, gym.make("CliffWalking-v1", max_episode_steps=5):
+    model = rl_agents.QLearning("TabularPolicy", env, seed=0).learn(50)
+    assert model.compiled and set(model.history.lengths) == {{5}} and rl_agents.planning.model_of(env).time_limit == 5
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
