@@ -44,7 +44,7 @@ def solve(
         print(json_text(facts | {"v": solution.v, "policy": solution.policy}))
         return
     names = action_names(env) or range(solution.q.shape[1])
-    states = np.flatnonzero(planning.reachable(env))
+    states = np.flatnonzero(planning.reachable(solution.model))
     rows = [
         (str(s), ", ".join(str(names[a]) for a in np.flatnonzero(solution.optimal_actions[s])), figure(solution.v[s]))
         for s in states[:STATES_PRINTED]

@@ -133,6 +133,10 @@ class Playing(Acting):
 
     def move(self, action: int) -> None:
         """Take `action`, unless the mask forbids it. If the episode is over, this only begins the next."""
+        with self._global_random:
+            self._move(action)
+
+    def _move(self, action: int) -> None:
         if self.ending:
             self.begin()
             self.facts = ()

@@ -1,5 +1,6 @@
 """The things that a viewer advances: an agent or a person acting, an agent learning, and a planner sweeping."""
 
+import secrets
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from rl_agents.policies import policy_in
 from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
+from rl_envs.copying import reseed
+from rl_envs.global_random import GlobalRandom
 from rl_envs.rendering.canvas import figure
 
 MAX_EPISODES = 10_000  # of which returns are kept
@@ -81,24 +84,31 @@ class Acting(Run):
         self.policy = policy_in(env, agent, None if seed is None else [seed, 1])
         self.returns: deque[float] = deque(maxlen=MAX_EPISODES)
         self.episodes = 0
-        self.begin(seed)
+        streams = secrets.randbits(32) if seed is None else seed
+        self._global_random = GlobalRandom(streams)  # for an env or a policy that draws from `random` or `np.random`
+        reseed(env, streams)
+        with self._global_random:
+            self.begin(seed)
 
     def begin(self, seed: int | None = None) -> None:
         self.observation, self.info = self.env.reset(seed=seed)
         self.memory, self.length, self.total, self.ending = None, 0, 0.0, ""
 
     def advance(self, steps: int) -> None:
-        for _ in range(steps):
-            if self.finished:
+        with self._global_random:
+            for _ in range(steps):
+                if not self.finished:
+                    self._step()
+
+    def _step(self) -> None:
+        if self.ending:
+            self.begin()
+            if not self.is_bandit:  # the first state of an episode gets a frame of its own
+                self.facts = ()
                 return
-            if self.ending:
-                self.begin()
-                if not self.is_bandit:
-                    self.facts = ()
-                    continue
-            mask = self.policy.mask(self.env, self.info)
-            action, self.memory = self.policy.act(self.observation, self.deterministic, mask, self.memory)
-            self.take(action)
+        mask = self.policy.mask(self.env, self.info)
+        action, self.memory = self.policy.act(self.observation, self.deterministic, mask, self.memory)
+        self.take(action)
 
     def take(self, action: Any) -> tuple[float, bool, bool]:
         self.observation, paid, terminated, truncated, self.info = self.env.step(action)

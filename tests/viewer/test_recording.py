@@ -2,6 +2,7 @@ import contextlib
 import copy
 import io
 import os
+import random
 
 import gymnasium as gym
 import numpy as np
@@ -217,3 +218,20 @@ def test_a_file_of_another_kind_is_refused_before_any_learning(tmp_path):
     with pytest.raises(FileExistsError, match="holds text, not a GIF"):
         record(model, path=notes, total_timesteps=100)
     assert model.num_timesteps == 0 and notes.read_text() == "notes"
+
+
+class Gusts(gym.ActionWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.own = random.Random()
+
+    def action(self, action):
+        return (np.random.randint(4) + random.randrange(4) + self.own.randrange(4)) % 4
+
+
+def test_the_seed_repeats_an_env_that_draws_in_its_own_way():
+    before = random.getstate(), np.random.get_state()[2]
+    first, again, other = (
+        record(Always(0), Gusts(gym.make(CLIFF)), max_steps=12, seed=seed, width=320).data for seed in (1, 1, 2)
+    )
+    assert first == again != other and before == (random.getstate(), np.random.get_state()[2])
