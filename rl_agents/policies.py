@@ -172,9 +172,13 @@ class UniformPolicy(Policy):
         return sampler
 
     def act(self, observation: Any, deterministic: bool, mask: Any = None, state: Any = None) -> tuple[Any, Any]:
-        if mask is None or not isinstance(self.action_space, spaces.Discrete | spaces.MultiDiscrete):
+        if mask is None or not isinstance(
+            self.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+        ):
             return self._sampler.sample(), None
         mask = np.asarray(mask, np.int8)
+        if isinstance(self.action_space, spaces.MultiBinary):  # Gymnasium takes the only legal value, or 2 for either
+            mask = (mask[1::2] * (1 + mask[::2])).reshape(self.action_space.shape)
         if isinstance(self.action_space, spaces.MultiDiscrete):  # the masks of its parts come end to end
             mask = tuple(np.split(mask, self.action_space.nvec.cumsum()[:-1]))
         return self._sampler.sample(mask), None

@@ -8,10 +8,22 @@ import pytest
 def interpreted(monkeypatch):
     """Run the rules as Python, for tests over so many agents that compiling them would take minutes.
 
-    With `COMPILE_EVERYTHING=1` these tests run compiled too.
+    With `COMPILE_EVERYTHING=1` these tests run compiled, and `-m interpreted` selects them.
     """
     if not os.environ.get("COMPILE_EVERYTHING"):
         monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+
+
+@pytest.fixture
+def bounds_checked(monkeypatch):
+    """Compile with every index checked. A negative one is an error then, where Python would count from the end."""
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "interpreted" in item.fixturenames:
+            item.add_marker("interpreted")
 
 
 @pytest.fixture

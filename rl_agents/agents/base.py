@@ -699,7 +699,8 @@ class Agent(Configurable, SB3Attributes):
         cls = type(self)
         if name in ADVICE:
             raise AttributeError(f"assigning to {name} would have no effect: {ADVICE[name]}")
-        if name in ("policy", "learner", "rule", "optimizer", "observation_space", "action_space", "n_envs"):
+        of_class = any("ClassVar" in str(vars(base).get("__annotations__", {}).get(name)) for base in cls.__mro__)
+        if of_class or name in ("policy", "learner", "observation_space", "action_space", "n_envs"):
             raise AttributeError(f"{name} cannot be replaced: use set_parameters or set_env, or make a new agent")
         if cls in AGENTS.values() and not (name.startswith("_") or name in vars(self) or hasattr(cls, name)):
             close = difflib.get_close_matches(name, self.declared, 1, 0.85)

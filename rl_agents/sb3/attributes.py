@@ -11,7 +11,7 @@ NEVER_CALLED = (
     *("train", "collect_rollouts", "_setup_model", "_setup_learn", "_setup_lr_schedule", "_update_learning_rate"),
     *("_update_current_progress_remaining", "_update_info_buffer", "_on_step", "_sample_action", "_store_transition"),
     *("_dump_logs", "_init_callback", "_wrap_env", "_get_policy_from_name", "policy_aliases", "_create_aliases"),
-    *("_convert_train_freq", "_excluded_save_params", "_get_torch_save_params"),
+    *("_convert_train_freq", "_excluded_save_params", "_get_torch_save_params", "_maybe_recommend_cpu"),
 )
 """The methods that SB3's `learn` and `save` call, and ours do not."""
 NEVER_READ = {

@@ -56,7 +56,7 @@ class _MaskedModel:
     """The agent as an `EvalCallback` sees it: SB3's `evaluate_policy` passes no masks, so this reads them."""
 
     def __init__(self, model: Any, callback: Any) -> None:
-        vars(self).update(model=model, callback=callback)
+        vars(self).update(model=model, callback=callback, starts=None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("model"), name)
@@ -70,8 +70,14 @@ class _MaskedModel:
             if source == "env" and env.has_attr("action_masks"):
                 kwargs["action_masks"] = env.env_method("action_masks")
             elif source == "info" and hasattr(inner := env.unwrapped, "buf_infos"):
-                infos = zip(episode_start, inner.reset_infos, inner.buf_infos, strict=True)
-                kwargs["action_masks"] = [info_mask(first if starts else latest) for starts, first, latest in infos]
+                began, vars(self)["starts"] = (
+                    episode_start is not self.starts,
+                    episode_start,
+                )  # one array for each evaluation
+                kwargs["action_masks"] = [
+                    info_mask(first if began or "terminal_observation" in latest else latest)
+                    for first, latest in zip(inner.reset_infos, inner.buf_infos, strict=True)
+                ]
         return self.model.predict(observation, state, episode_start, *args, **kwargs)
 
 

@@ -69,17 +69,23 @@ class ScheduleFunction:
         except (ArithmeticError, LookupError, ValueError):
             return math.nan
 
+    def _at_share(self, share: float, a: int, b: int) -> Sample:
+        tick = a + max(1, int(share * (b - a)))
+        return tick, self._value_or_nan(tick)
+
     def _between(self, left: Sample, right: Sample, widest: int, now: int) -> Iterator[Sample]:
         """The samples after `left`, up to `right`. Which they are does not depend on when they are asked for."""
         pending = [right]
         while pending:
             (a, at_a), (b, at_b) = left, pending[-1]
             if b - a > 1 and b > now:
-                middle = a + max(1, int(SPLIT * (b - a)))
-                value = self._value_or_nan(middle)
-                line = at_a + (at_b - at_a) * (middle - a) / (b - a)
-                if b - a > widest or not abs(value - line) <= TOLERANCE * value + 1e-12:
-                    pending.append((middle, value))
+                middle = self._at_share(SPLIT, a, b)
+                probes = (self._at_share(2 * SPLIT, a, b) if second else middle for second in (False, True))
+                if b - a > widest or not all(
+                    abs(value - at_a - (at_b - at_a) * (tick - a) / (b - a)) <= TOLERANCE * value + 1e-12
+                    for tick, value in probes
+                ):
+                    pending.append(middle)
                     continue
             yield (left := pending.pop())
 

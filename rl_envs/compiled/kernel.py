@@ -45,7 +45,9 @@ class Kernel:
             self.call = np.errstate(all="ignore")(getattr(part, method))
         else:
             with _lock:
-                function = _function(part.layout(), method, long_running, _users_code(part.layout()))
+                users_code = _users_code(part.layout())
+                checked = bool(users_code) or _switched_on("NUMBA_BOUNDSCHECK")
+                function = _function(part.layout(), method, long_running, checked, users_code)
             self.call = functools.partial(function, ctypes.c_void_p(part.address))
             vars(self.call)["part"] = part  # whoever keeps only `call` keeps the memory that it works on
 
@@ -58,13 +60,14 @@ def _switched_on(variable: str) -> bool:
 
 
 @functools.cache
-def _function(layout: Layout, method: str, long_running: bool, users_code: tuple[Any, ...]) -> Callable[..., int]:
+def _function(
+    layout: Layout, method: str, long_running: bool, checked: bool, users_code: tuple[Any, ...]
+) -> Callable[..., int]:
     import llvmlite.binding as llvm
 
     parameters = list(inspect.signature(getattr(layout.cls, method)).parameters.values())[1:]
     arguments = tuple(getattr(p.annotation, "__name__", p.annotation) for p in parameters)
     modules, ours = {cls.__module__ for cls in _lineage(layout)}, not users_code
-    checked = not ours or _switched_on("NUMBA_BOUNDSCHECK")
 
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     key = cache.fingerprint(modules, layout, method, checked, _toolchain())

@@ -21,6 +21,7 @@ from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import infer_getattr
 
+from rl_envs.compiled import types as part_types
 from rl_envs.compiled.functions import TREATMENTS, Treatment
 from rl_envs.compiled.kernel import FAILED, CompileError, target_machine
 from rl_envs.compiled.part import Layout
@@ -156,9 +157,9 @@ def machine_code(
 ) -> tuple[bytes, bool]:
     """An object file that exports `entry` and `failure`, and whether it runs without Numba's own helpers."""
     global _users_code
-    if users_code and users_code != _users_code:
+    if checked and users_code != _users_code:
         _lower.cache_clear()  # what was lowered may hold values that have since changed
-        _users_code = users_code
+        _users_code, part_types.negative_indices_wrap = users_code, bool(users_code)
     TYPING.refresh()
     TARGET.refresh()
     for function in TREATMENTS:

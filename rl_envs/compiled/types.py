@@ -20,6 +20,10 @@ WORD = ir.IntType(64)
 SCALAR_TYPES = {"int": types.int64, "float": types.float64, "bool": types.boolean, "uint64": types.uint64}
 
 
+negative_indices_wrap = False
+"""As in Python, for a user's code. Trusted code never uses one, so with checks on it is an error there."""
+
+
 def checking() -> bool:
     """Whether the function being compiled checks its indices."""
     return bool(targetconfig.ConfigStack().top().boundscheck)
@@ -49,14 +53,14 @@ class PartType(types.Type):
             return PartType(kind)
         if kind[0] == "constant":
             return SCALAR_TYPES[kind[1]]
-        array = types.Array if checking() else BareArray
+        array = types.Array if checking() and negative_indices_wrap else BareArray
         if kind[0] == "list":
             return array(PartType(kind[1]), 1, "C")
         return array(numpy_support.from_dtype(np.dtype(kind[1])), kind[2], "C")
 
 
 class BareArray(types.Array):
-    """A contiguous array indexed with no test for negative indices."""
+    """A contiguous array in which a negative index does not count from the end."""
 
     def __init__(self, dtype: Any, ndim: int, layout: str) -> None:
         super().__init__(dtype, ndim, layout, name=f"bare({dtype}, {ndim}d)")
@@ -150,6 +154,8 @@ def locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, 
         indices = [
             context.cast(builder, i, index_type.dtype, types.int64) for i in cgutils.unpack_tuple(builder, args[1])
         ]
+    for index, length in zip(indices, shape, strict=False) if context.enable_boundscheck else ():
+        cgutils.do_boundscheck(context, builder, index, length)
     flat = indices[0]
     for axis in range(1, len(shape)):
         flat = builder.mul(flat, shape[axis], flags=["nsw"])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rl_envs.compiled import Array, Kernel, Part
+from rl_envs.compiled import Array, Kernel, Part, Scratch
 from rl_envs.compiled.random import PCG64, Random, normal_quantile
 
 
@@ -80,3 +80,31 @@ def test_a_call_keeps_its_part_alive():
     gc.collect()
     assert alive() is not None
     assert call(0.0) == 1
+
+
+class Reader(Part, trusted=True):
+    values: Array
+    total: Scratch[int] = 0
+
+    def read(self, i: int) -> int:
+        return self.values[i]
+
+
+class UsersReader(Reader):
+    pass
+
+
+def test_with_checks_on_a_negative_index_is_an_error_only_in_trusted_code(bounds_checked):
+    trusted, users = (Kernel(cls(values=np.arange(3)), "read").call for cls in (Reader, UsersReader))
+    assert (trusted(2), users(-1)) == (2, 2)
+    for read, index in (trusted, -1), (trusted, 3), (users, 3):
+        with pytest.raises(IndexError):
+            read(index)
+
+
+def test_trust_is_not_inherited_and_fields_are_saved_unless_marked():
+    class Later(Reader):
+        count: "int"
+        spare: "Scratch[float]"
+
+    assert (Reader.trusted, Later.trusted, Later.saved_fields) == (True, False, {"values", "count"})

@@ -34,8 +34,9 @@ class Script(gym.Env):
         return self.reset()[0], float(np.float32(self.random.normal(0.3, 1.5))), terminated, truncated, {}
 
 
-def scripts(action_space, n_envs):
-    return sb3.common.vec_env.DummyVecEnv([lambda seed=seed: Script(action_space, seed) for seed in range(n_envs)])
+def scripts(action_space, n_envs, normalize=None):
+    envs = sb3.common.vec_env.DummyVecEnv([lambda seed=seed: Script(action_space, seed) for seed in range(n_envs)])
+    return envs if normalize is None else sb3.common.vec_env.VecNormalize(envs, **normalize)
 
 
 def tensors(theirs):
@@ -53,11 +54,11 @@ def tensors(theirs):
     return named
 
 
-def pair(name, action_space, n_envs, **settings):
+def pair(name, action_space, n_envs, normalize=None, **settings):
     """Our agent and SB3's, with the same weights, and a copy of those weights."""
-    ours = getattr(rl_agents, name)("MlpPolicy", scripts(action_space, n_envs), seed=0, **settings)
+    ours = getattr(rl_agents, name)("MlpPolicy", scripts(action_space, n_envs, normalize), seed=0, **settings)
     settings["policy_kwargs"] = dict(settings.get("policy_kwargs", {}))
-    theirs = getattr(sb3, name)("MlpPolicy", scripts(action_space, n_envs), seed=0, **settings)
+    theirs = getattr(sb3, name)("MlpPolicy", scripts(action_space, n_envs, normalize), seed=0, **settings)
     start = {key: tensor.detach().numpy().copy() for key, tensor in tensors(theirs).items()}
     assert start.keys() == ours.get_parameters()["policy"].keys()
     ours.set_parameters({"policy": start}, exact_match=False)
@@ -65,7 +66,7 @@ def pair(name, action_space, n_envs, **settings):
 
 
 def actions_of(ours):
-    return iter(np.stack([env.taken for env in ours.env.envs], axis=1))
+    return iter(np.stack([env.taken for env in ours.env.unwrapped.envs], axis=1))
 
 
 def assert_same_change(ours, theirs, start):
@@ -170,6 +171,17 @@ def test_ppo_follows_schedules():
             3,
             dict(n_steps=4, train_freq=2, batch_size=100, target_update_interval=20, policy_kwargs=dict(net_arch=[37])),
         ),
+        (
+            2,
+            dict(
+                normalize=dict(clip_obs=1.5, clip_reward=1.0),
+                learning_starts=10,
+                n_steps=2,
+                train_freq=2,
+                target_update_interval=20,
+            ),
+        ),
+        (1, dict(normalize=dict(norm_obs=False), learning_starts=10, target_update_interval=20)),
     ],
 )
 def test_dqn(n_envs, settings):
@@ -187,7 +199,7 @@ def test_dqn(n_envs, settings):
         places, envs = np.divmod(next(rows), n_envs)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(np.random, "randint", lambda *args, **kwargs: envs)
-            return buffer._get_samples(places)
+            return buffer._get_samples(places, env)
 
     theirs._sample_action, buffer.sample = lambda *args: (next(actions),) * 2, sample
     theirs.learn(132)

@@ -100,7 +100,7 @@ def test_damaged_bytes_are_refused_or_do_not_matter(interpreted, data):
 
 
 def use(file, env):
-    """Load and learn. An index out of range is an IndexError here, where compiled code would read or write there."""
+    """Load and learn. An index out of range is an IndexError here, where unchecked code would read or write there."""
     try:
         model = rl_agents.load(file, env := copy.deepcopy(env), force_reset=False)
         rl_agents.load(file)
@@ -120,7 +120,7 @@ NUMBERS = st.integers(-2, 20) | st.sampled_from([-(2**63), 2**63 - 1, 2**64, 0.5
 @pytest.mark.parametrize("name", SUBJECTS)
 @SEEDED
 @given(data=st.data())
-def test_edited_state_is_refused_or_safe(name, interpreted, data):
+def test_edited_state_is_refused_or_safe(name, bounds_checked, data):
     file, env = subject(name)
     manifest, arrays = contents(file)
     for key in data.draw(st.lists(st.sampled_from([*manifest["numbers"], *arrays]), min_size=1, max_size=2)):
@@ -145,7 +145,7 @@ def places(node):
 @pytest.mark.parametrize("name", SUBJECTS)
 @SEEDED
 @given(data=st.data())
-def test_an_edited_manifest_is_refused_or_safe(name, interpreted, data, tmp_path, monkeypatch):
+def test_an_edited_manifest_is_refused_or_safe(name, bounds_checked, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     file, env = subject(name)
     manifest, arrays = contents(file)
