@@ -82,7 +82,7 @@ def _declared_names(cls: Any) -> frozenset[str]:
 
 
 def _refuse_edit(*_: Any, **__: Any) -> NoReturn:
-    raise TypeError(f"this shows part of an env, and cannot be edited. {MAKE_ANOTHER}, or from an edited table")
+    raise TypeError("this cannot be edited, as that would have no effect. Make a new env or agent from an edited copy")
 
 
 class FixedDict(dict[Any, Any]):
@@ -102,3 +102,12 @@ class FixedList(list[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FixedList, (list(self),)
+
+
+def read_only(value: Any) -> Any:
+    """A copy of a dict, list or array, and of those inside it, that refuses edits. Anything else is returned."""
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        (value := value.copy()).flags.writeable = False
+    elif isinstance(value, dict):
+        return FixedDict({key: read_only(item) for key, item in value.items()})
+    return FixedList(map(read_only, value)) if isinstance(value, list) else value

@@ -2,11 +2,10 @@
 
 import contextlib
 import difflib
-import os
 import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,7 +19,8 @@ from rl_agents.agents.settings import (
     Fraction,
     among,
     argument,
-    read_only,
+    cpu,
+    folder,
     whole,
 )
 from rl_agents.approximators.base import Approximator
@@ -31,15 +31,14 @@ from rl_agents.experience import Episode
 from rl_agents.history import History
 from rl_agents.loops.episodes import GIVEN, Episodes, driver_of, require_same_spaces
 from rl_agents.loops.learner import Learner
-from rl_agents.loops.logged import LoggedStep, checked_log, checked_step, learn_steps
+from rl_agents.loops.logged import LoggedStep, Update, checked_log, checked_step, last_update, learn_steps
 from rl_agents.loops.session import Request, Session
 from rl_agents.rules.base import Rule
 from rl_agents.rules.traces import Traces
 from rl_agents.saving import archive, codec
 from rl_agents.saving.origin import env_settings
 from rl_agents.saving.parameters import Parameters
-from rl_agents.saving.replay import REPLAY, resized
-from rl_agents.saving.saved_agent import OPTIONAL, SavedAgent
+from rl_agents.saving.saved_agent import OPTIONAL, SavedAgent, names
 from rl_agents.saving.state import carry_over, require_finite_weights
 from rl_agents.sb3.attributes import ADVICE, PolicyName, SB3Attributes, refuse_sb3_overrides
 from rl_agents.sb3.copying import copyable, rejoined
@@ -55,38 +54,10 @@ from rl_agents.spaces.states import StateReader
 from rl_envs.compiled import Array
 from rl_envs.compiled.part import Scalar
 from rl_envs.finite import NEVER
+from rl_envs.fixed import read_only
 
 REPORTS_PER_RUN = 20
 EPISODES_IN_A_CHECKPOINT = 65_536
-SHAPE_EPISODES = ("n_steps", "buffer_size", "trace", "lam")  # changing one of these at load begins a new episode
-
-
-def _device(name: str, value: Any) -> str:
-    if str(value) not in ("auto", "cpu"):
-        raise ValueError(
-            f'device={str(value)!r} is not supported: these agents run on the CPU, so pass "auto" or "cpu"'
-        )
-    return "cpu"
-
-
-def _path(name: str, value: Any) -> Any:
-    if not isinstance(value, str | os.PathLike):
-        raise TypeError(f"{name} must be a path, not {value!r}")
-    return value
-
-
-def _names(given: Iterable[str] | None) -> set[str]:
-    return {given} if isinstance(given, str) else set(given or ())
-
-
-class Update(NamedTuple):
-    """The latest step in the first env. `error` is the δ of the latest change to a value estimate."""
-
-    action: Any
-    reward: float
-    error: float
-    terminated: bool
-    truncated: bool
 
 
 class Agent(Configurable, SB3Attributes):
@@ -125,9 +96,9 @@ class Agent(Configurable, SB3Attributes):
     action_masks: Annotated[str | bool, among("auto", "env", "info", False), FIXED] = "auto"
     seed: Annotated[int, whole()] | None = None
     verbose: Annotated[int, whole(-1), OUTSIDE_THE_RULE] = 0
-    tensorboard_log: Annotated[Any, _path, OUTSIDE_THE_RULE] | None = None
+    tensorboard_log: Annotated[Any, folder, OUTSIDE_THE_RULE] | None = None
     stats_window_size: Annotated[Count, OUTSIDE_THE_RULE] = 100
-    device: Annotated[Any, _device, OUTSIDE_THE_RULE] = "cpu"
+    device: Annotated[Any, cpu, OUTSIDE_THE_RULE] = "cpu"
     fuse: Annotated[bool, OUTSIDE_THE_RULE] = True
 
     def __init_subclass__(cls) -> None:
@@ -291,9 +262,7 @@ class Agent(Configurable, SB3Attributes):
     @property
     def last_update(self) -> Update:
         """The latest step in the first env, and its error."""
-        first, states = self.learner.interactions[0], self.learner.states
-        action = states.actions.to_env(first.action.data)[0] if states.chosen is None else None
-        return Update(action, first.reward, self.learner.estimate.last_error, first.terminated, first.truncated)
+        return last_update(self.learner)
 
     @property
     def live_rule(self) -> Any:
@@ -441,7 +410,7 @@ class Agent(Configurable, SB3Attributes):
         :param exact_match: whether every parameter must be given.
         :param device: "auto" or "cpu".
         """
-        _device("device", device)
+        cpu("device", device)
         Parameters(self.learner).set(load_path_or_dict, exact_match, type(self).__name__)
 
     def save(self, path: Any, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
@@ -452,17 +421,13 @@ class Agent(Configurable, SB3Attributes):
         :param include: attributes of your own to keep, or "history". Without that, a save during `learn` averages all
             but the last 65,536 episodes.
         """
-        include, exclude = _names(include), _names(exclude) - _names(include)
+        include, exclude = names(include), names(exclude) - names(include)
         brief = self._episodes.learning and "history" not in include
         saved = self._export(exclude & OPTIONAL.keys(), EPISODES_IN_A_CHECKPOINT if brief else None)
-        for name in sorted(exclude & {*self.declared, *saved.description}):
-            if name not in self.declared or OUTSIDE_THE_RULE not in self.declared[name].marks:
-                raise ValueError(f"{name} cannot be left out: the agent could not be loaded as it is")
-            del saved.description["settings"][name]
-        for name in sorted(include - {*self.declared, *saved.description, *OPTIONAL, "num_timesteps"}):
-            if not (self._is_users_attribute(name) and hasattr(self, name)):
-                raise ValueError(f"{name} cannot be saved: it is not an attribute that you have given this agent")
-            codec.require_savable(name, saved.description["attributes"].setdefault(name, getattr(self, name)))
+        saved.leave_out(exclude, [name for name, setting in self.declared.items() if OUTSIDE_THE_RULE in setting.marks])
+        saved.keep(
+            include, {name: getattr(self, name) for name in dir(self) if name in include and self._is_users(name)}
+        )
         saved.write(path, type(self).__name__)
 
     @classmethod
@@ -494,18 +459,7 @@ class Agent(Configurable, SB3Attributes):
         with archive.reading(path) as file:
             if print_system_info:
                 print(f"rl-classics file of format {file.manifest['format']}, holding a {file.manifest['class']}")
-            description, values = saved = SavedAgent.read(file, cls)
-            before = description["settings"]
-            description["settings"] = after = codec.completed(before | changes, code)
-            description["automatic"] = [name for name in description["automatic"] if name not in changes]
-            description["attributes"] = {
-                name: custom.get(name, kept) for name, kept in description["attributes"].items()
-            }
-            if changed := [name for name in SHAPE_EPISODES if name in changes and after[name] != before.get(name)]:
-                description["following"] = None
-            if "buffer_size" in changed and f"{REPLAY}position" in values:
-                values.update(resized(values, after["buffer_size"]))
-            agent._import(saved)
+            agent._import(SavedAgent.read(file, cls).changed(changes, code, custom))
             require_finite_weights(agent.learner)
             if env is not None:
                 agent.set_env(env, force_reset)
@@ -540,19 +494,17 @@ class Agent(Configurable, SB3Attributes):
         if facts["env_id"] is not None:
             self._origin = str(facts["env_id"]), None if facts["env_settings"] is None else dict(facts["env_settings"])
         for name, value in facts["attributes"].items():
-            if not self._is_users_attribute(name):
+            if not self._is_users(name):
                 raise ValueError(f"it would replace the agent's own {name}")
             vars(self)[name] = value
 
-    def _is_users_attribute(self, name: str) -> bool:
+    def _is_users(self, name: str) -> bool:
         is_ours = name in (*self.declared, "learner", "rule") or name.startswith("_") or hasattr(Agent, name)
         return not (is_ours or hasattr(getattr(type(self), name, None), "__get__"))
 
     def __getstate__(self) -> dict[str, Any]:
         saved = self._export()
-        saved.description["attributes"] = {
-            name: value for name, value in vars(self).items() if self._is_users_attribute(name)
-        }
+        saved.description["attributes"] = {name: value for name, value in vars(self).items() if self._is_users(name)}
         return {"agent": saved, "env": copyable(self._episodes.driver, saved.description), "compiled": self.compiled}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from rl_agents.agents.base import Agent
-from rl_agents.agents.settings import FIXED, Count, Fraction, among, read_only, whole
+from rl_agents.agents.settings import FIXED, Count, Fraction, among, whole
 from rl_agents.approximators.base import Approximator
 from rl_agents.drivers.base import Driver
 from rl_agents.experience import Form, States
@@ -25,6 +25,7 @@ from rl_agents.spaces.actions import Actions
 from rl_agents.spaces.observations import Observations
 from rl_agents.spaces.policy_pair import PolicyPair, tabulated
 from rl_envs.compiled import Array
+from rl_envs.fixed import read_only
 
 __all__ = ["PredictionAgent", "MCPrediction", "TDPrediction", "TDLambda"]
 MAX_MEASURED_NUMBERS = 100_000  # states × features
@@ -116,24 +117,6 @@ class PredictionAgent(Agent):
         """The root mean square of the error against the true values, over the states that it can reach."""
         batch, values = self._true_values()
         return float(np.sqrt(np.mean((self.value(batch) - values) ** 2)))
-
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[Any, Any]:
-        """The target policy's action."""
-        states, act = self.learner.states, self._pair.action
-        if states.chosen is None:
-            return super().predict(observation, state, episode_start, deterministic, action_masks)
-        if not states.observations.is_batch(observation):
-            return act(observation, states.mask_for(observation, action_masks)), state
-        each = states.observations.unstack(observation)
-        masks = states.mask_for(observation, action_masks, len(each))
-        return np.array([act(one, None if masks is None else masks[i]) for i, one in enumerate(each)]), state
 
     def _training_report(self) -> dict[str, Any]:
         errors = self.history.latest("errors", self.stats_window_size)

@@ -8,6 +8,7 @@ class Example(Configurable):
 import difflib
 import functools
 import inspect
+import os
 import re
 import types
 from collections.abc import Callable
@@ -34,6 +35,20 @@ def whole(low: int = 0, high: int = 10**18) -> Check:
 
 def among(*choices: Any) -> Check:
     return functools.partial(checks.one_of, options=choices)
+
+
+def cpu(name: str, value: Any) -> str:
+    if str(value) not in ("auto", "cpu"):
+        raise ValueError(
+            f'{name}={str(value)!r} is not supported: these agents run on the CPU, so pass "auto" or "cpu"'
+        )
+    return "cpu"
+
+
+def folder(name: str, value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a path, not {value!r}")
+    return value
 
 
 def unsupported(name: str, value: Any) -> Any:
@@ -121,31 +136,3 @@ class Configurable:
     def settings(self) -> dict[str, Any]:
         """Every setting in force, with the defaults filled in."""
         return {name: getattr(self, name) for name in self.declared}
-
-
-def _refuse_edit(*_: Any, **__: Any) -> Any:
-    raise TypeError("an agent's settings cannot be edited in place: assign a new value, or make a new agent")
-
-
-class ReadOnlyDict(dict[Any, Any]):
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse_edit
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-
-class ReadOnlyList(list[Any]):
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse_edit
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse_edit
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-
-def read_only(value: Any) -> Any:
-    """A copy of a dict, list or array that refuses edits, which the compiled parts would never see."""
-    if isinstance(value, np.ndarray) and value.flags.writeable:
-        (value := value.copy()).flags.writeable = False
-    elif isinstance(value, dict):
-        return ReadOnlyDict({key: read_only(item) for key, item in value.items()})
-    return ReadOnlyList(map(read_only, value)) if isinstance(value, list) else value

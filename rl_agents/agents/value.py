@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from rl_agents.agents.base import Agent
-from rl_agents.agents.settings import Count, Fraction, NotNegative, among, read_only, whole
+from rl_agents.agents.settings import Count, Fraction, NotNegative, among, whole
 from rl_agents.approximators.base import Approximator
 from rl_agents.drivers.base import Driver
 from rl_agents.experience import Transitions
@@ -19,6 +19,7 @@ from rl_agents.rules.sarsa import ExpectedSarsaRule, NStepSarsaRule, SarsaRule
 from rl_agents.rules.traces import TRACES
 from rl_agents.schedules import LinearSchedule, Rate, VisitSchedule
 from rl_envs.compiled import Array
+from rl_envs.fixed import read_only
 
 __all__ = [
     "ValueAgent",

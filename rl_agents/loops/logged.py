@@ -27,6 +27,22 @@ class LoggedStep(NamedTuple):
     next_mask: Any = None
 
 
+class Update(NamedTuple):
+    """The latest step in the first env. `error` is the δ of the latest change to a value estimate."""
+
+    action: Any
+    reward: float
+    error: float
+    terminated: bool
+    truncated: bool
+
+
+def last_update(learner: Learner) -> Update:
+    first, states = learner.interactions[0], learner.states
+    action = states.actions.to_env(first.action.data)[0] if states.chosen is None else None
+    return Update(action, first.reward, learner.estimate.last_error, first.terminated, first.truncated)
+
+
 def checked_step(step: LoggedStep, states: StateReader) -> LoggedStep:
     """`step` with plain flags, the rule's form of its actions and the masks in force, if it could have happened."""
     observation, action, reward, next_observation, terminated, truncated, next_action, mask, next_mask = step

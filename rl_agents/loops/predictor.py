@@ -84,6 +84,8 @@ class Predictor:
     def predict(self, observation: Any, deterministic: bool, masks: Any) -> Any:
         """The action for one observation, or for each of a batch."""
         kind = type(observation)
+        if self.states.chosen is not None:
+            return self._ask_policy(observation, masks)
         if kind is int or kind is np.int64 or (kind is np.ndarray and observation.shape == self._shape):
             return self._predict_one(observation, deterministic, masks)
         if kind is np.ndarray and observation.shape == self._batch_of_one:
@@ -91,6 +93,17 @@ class Predictor:
         if not self.states.observations.is_batch(observation):
             return self._predict_one(observation, deterministic, masks)
         return self.states.actions.to_env(self.ask("predict", observation, masks, 1 if deterministic else 0))
+
+    def _ask_policy(self, observation: Any, masks: Any) -> Any:
+        """A prediction agent's actions that are not Discrete never reach its rule."""
+        states: Any = self.states
+        if not states.observations.is_batch(observation):
+            return states.policies.action(observation, states.mask_for(observation, masks))
+        each = states.observations.unstack(observation)
+        masks = states.mask_for(observation, masks, len(each))
+        return np.array(
+            [states.policies.action(one, None if masks is None else masks[i]) for i, one in enumerate(each)]
+        )
 
     def _predict_one(self, observation: Any, deterministic: bool, mask: Any) -> Any:
         states = self.states

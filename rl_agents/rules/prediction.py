@@ -31,7 +31,8 @@ class ErrorMeter(Part, trusted=True):
 
     @separate
     def rms_error(self, v: Approximator) -> float:
-        if len(self.true_values) == 0 or 0 <= self.clock.steps - self.measured_at < self.spacing:
+        too_soon = self.clock.episodes > 0 and 0 <= self.clock.steps - self.measured_at < self.spacing
+        if len(self.true_values) == 0 or too_soon:
             return math.nan
         self.measured_at, total = self.clock.steps, 0.0
         for i in range(len(self.true_values)):

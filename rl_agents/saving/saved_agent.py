@@ -1,6 +1,6 @@
 """An agent as plain data, which is what a file or a copy holds."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from rl_agents.loops.episodes import ENV, GIVEN, Episodes
 from rl_agents.loops.learner import Learner
 from rl_agents.saving import archive, codec
 from rl_agents.saving.migration import description_from_format_1
-from rl_agents.saving.replay import REPLAY
+from rl_agents.saving.replay import REPLAY, resized
 from rl_agents.saving.state import fill, slots
 from rl_envs.global_random import GlobalRandom
 
@@ -21,6 +21,11 @@ DESCRIPTION = (
     *("policy", "observation_space", "action_space", "settings", "policy_defaults", "automatic", "attributes"),
     *("n_envs", "env_id", "env_settings", "env_seed", "following", "position"),
 )
+SHAPE_EPISODES = ("n_steps", "buffer_size", "trace", "lam")  # changing one of these at load begins a new episode
+
+
+def names(given: Iterable[str] | None) -> set[str]:
+    return {given} if isinstance(given, str) else set(given or ())
 
 
 class SavedAgent(NamedTuple):
@@ -48,6 +53,42 @@ class SavedAgent(NamedTuple):
         facts |= {"n_envs": len(learner.interactions), "env_seed": episodes.env_seed}
         facts |= {"following": source, "position": position}
         return cls({key: facts[key] for key in DESCRIPTION}, values)
+
+    def leave_out(self, exclude: set[str], optional_settings: list[str]) -> None:
+        """Drop the settings among `exclude`. Any other name in it is refused, if a file would hold it."""
+        for name in sorted(exclude & {*self.description["settings"], *self.description}):
+            if name not in optional_settings:
+                raise ValueError(f"{name} cannot be left out: the agent could not be loaded as it is")
+            del self.description["settings"][name]
+
+    def keep(self, include: set[str], attributes: dict[str, Any]) -> None:
+        """Add the user's `attributes`. Any other name in `include` is refused, unless a file holds it anyway."""
+        for name in include - {
+            *attributes,
+            *self.description["settings"],
+            *self.description,
+            *OPTIONAL,
+            "num_timesteps",
+        }:
+            raise ValueError(f"{name} cannot be saved: it is not an attribute that you have given this agent")
+        for name, value in attributes.items():
+            codec.require_savable(name, value)
+        self.description["attributes"] = attributes
+
+    def changed(self, settings: dict[str, Any], code: dict[str, Any], attributes: dict[str, Any]) -> Self:
+        """With these settings and attributes in place of its own, and with the `code` that a file cannot hold."""
+        description, values = self
+        before, after = description["settings"], codec.completed(description["settings"] | settings, code)
+        reshaped = [name for name in SHAPE_EPISODES if name in settings and after[name] != before.get(name)]
+        if "buffer_size" in reshaped and f"{REPLAY}position" in values:
+            values = values | resized(values, after["buffer_size"])
+        changes = {
+            "settings": after,
+            "automatic": [name for name in description["automatic"] if name not in settings],
+            "attributes": {name: attributes.get(name, value) for name, value in description["attributes"].items()},
+            "following": None if reshaped else description["following"],
+        }
+        return type(self)(description | changes, values)
 
     def write(self, target: Any, class_name: str) -> None:
         values = dict(self.values)

@@ -67,18 +67,20 @@ def test_a_steered_function_takes_effect_at_once(each_step):
     assert tables[0].any() and (model.q_table == tables[0]).all()
 
 
-def test_a_function_that_reads_the_agent_is_read_at_each_step():
-    def steps(model):
+@pytest.mark.parametrize("directly", [True, False])
+def test_a_function_that_reads_the_agent_is_read_at_each_step(directly):
+    def steps():
         return model.num_timesteps
 
-    for rate in lambda _: 0.5 * (model.num_timesteps < 300), lambda _: max(0.0, 0.5 - steps(model) / 600):
-        model = explorer(0.1)
-        model.learning_rate = rate
-        with model.learning(2000) as session:
-            session.advance(301)
-            table = model.q_table.copy()
-            session.advance()
-        assert table.any() and (model.q_table == table).all()
+    model = explorer(0.1)
+    model.learning_rate = (
+        (lambda _: 0.5 * (model.num_timesteps < 300)) if directly else lambda _: max(0.0, 0.5 - steps() / 600)
+    )
+    with model.learning(2000) as session:
+        session.advance(301)
+        table = model.q_table.copy()
+        session.advance()
+    assert table.any() and (model.q_table == table).all()
 
 
 def test_a_function_can_be_assigned_during_learning():

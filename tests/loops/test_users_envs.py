@@ -141,3 +141,23 @@ def test_a_dummy_vec_envs_reset_infos_follow_each_reset():
 
     rl.QLearning("TabularPolicy", vector, epsilon=1.0, seed=0).learn(200, note)
     assert set(pairs) == {(0, 0), (1, 1), (2, 2)}
+
+
+class Tuned(Noisy, gym.utils.EzPickle):
+    def __init__(self):
+        gym.utils.EzPickle.__init__(self)
+
+
+def test_a_copy_of_an_agent_keeps_the_edits_to_an_ezpickle_env():
+    (env := Tuned()).wind = 5
+    assert copy.deepcopy(rl.QLearning("TabularPolicy", env)).env.wind == 5
+
+
+class Tabled(Ladder):
+    P = {x: {0: [(1.0, min(x + 1, 7), float(x), x >= 6)]} for x in range(8)}
+
+
+def test_a_users_table_can_be_planned_on_from_a_callback():
+    model, seen = climber(env := Tabled()), []
+    model.learn(21, rl.Every(lambda model: seen.append(rl.exact_return(model, env)), steps=5))
+    assert seen == [21] * 4 and model.history.lengths.tolist() == [7] * 3
