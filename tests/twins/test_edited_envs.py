@@ -90,7 +90,7 @@ def run(name, seed, fuse, learned):
     env, vec = new(), None
     if seed % 4 == 0:
         vec = pytest.importorskip("stable_baselines3.common.vec_env").DummyVecEnv([lambda: env])
-    policy = "LinearPolicy" if name == "CartPole-v1" else "TabularPolicy"
+    policy = "MlpPolicy" if name == "CartPole-v1" else "TabularPolicy"
     model = rl.QLearning(policy, env if vec is None else vec, seed=seed, fuse=fuse).learn(40)
     assert model.compiled == fuse
 
