@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import random
+import zlib
 
 import gymnasium as gym
 import numpy as np
@@ -78,7 +79,15 @@ EDITS = {
 }
 
 
-def run(name, seed, fuse, learned):
+def learned(model):
+    """Like the fixture of this name, but with checksums: tile coding has many weights."""
+    sums = [
+        zlib.crc32(np.asarray(value).tobytes()) for own in model.get_parameters().values() for value in own.values()
+    ]
+    return model.num_timesteps, model.history.returns.tolist(), model.history.lengths.tolist(), sums
+
+
+def run(name, seed, fuse):
     """The edits made, and what was learned after each call until one was refused."""
     choices, made, results = random.Random(seed), [], []
 
@@ -90,7 +99,7 @@ def run(name, seed, fuse, learned):
     env, vec = new(), None
     if seed % 4 == 0:
         vec = pytest.importorskip("stable_baselines3.common.vec_env").DummyVecEnv([lambda: env])
-    policy = "MlpPolicy" if name == "CartPole-v1" else "TabularPolicy"
+    policy = "LinearPolicy" if name == "CartPole-v1" else "TabularPolicy"
     model = rl.QLearning(policy, env if vec is None else vec, seed=seed, fuse=fuse).learn(40)
     assert model.compiled == fuse
 
@@ -115,10 +124,10 @@ def run(name, seed, fuse, learned):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", EDITS)
-def test_the_two_loops_agree_or_both_refuse(name, learned):
+def test_the_two_loops_agree_or_both_refuse(name):
     finished = 0
     for seed in range(40):
-        (edits, fused), (_, stepped) = (run(name, seed, fuse, learned) for fuse in (True, False))
+        (edits, fused), (_, stepped) = (run(name, seed, fuse) for fuse in (True, False))
         assert repr(fused) == repr(stepped), (seed, edits)
         finished += fused[-1] != "refused"
     assert finished >= 10
@@ -127,7 +136,7 @@ def test_the_two_loops_agree_or_both_refuse(name, learned):
 @pytest.mark.xfail(
     strict=True, reason="the fused loop observes the new state, but stepping acts on the old observation"
 )
-def test_the_two_loops_agree_after_the_agent_is_moved(learned):
+def test_the_two_loops_agree_after_the_agent_is_moved():
     results = []
     for fuse in True, False:
         env = gym.make("rl_envs/Cliff-v0")
