@@ -8,12 +8,12 @@ import numpy as np
 from rl_agents import checks
 from rl_agents.approximators.activations import ACTIVATIONS
 from rl_agents.approximators.base import Approximator
-from rl_agents.approximators.features import BASES, Basis, Features, StateAggregation
+from rl_agents.approximators.features import Features
+from rl_agents.approximators.inputs import choose_inputs
 from rl_agents.approximators.linear import BinaryLinear, DenseLinear, SharedLinear, Table
 from rl_agents.approximators.mlp import MLP, OneHotMLP
 from rl_agents.approximators.optimizers import SGD, Adam, RMSprop
 from rl_agents.schedules import Schedule
-from rl_agents.spaces import readers
 from rl_agents.spaces.actions import Actions
 from rl_agents.spaces.observations import Observations
 
@@ -76,7 +76,7 @@ class Representation:
     ) -> None:
         self.policy, self.given, self.defaults = policy, kwargs, dict(defaults)
         self._read: set[str] = set()
-        self.reader, basis = self._reader(observations, actions)
+        self.reader, basis = choose_inputs(policy, self.option, observations, actions)
         self.features = (
             Features(self.reader.form) if basis is None else basis.fitted(observations.low, observations.high)
         )
@@ -94,52 +94,6 @@ class Representation:
     def unused(self) -> list[str]:
         """The entries of `policy_kwargs` that nothing built so far has read."""
         return sorted(self.given.keys() - self._read)
-
-    def _reader(self, observations: Observations, actions: Actions) -> tuple[readers.Reader, Basis | None]:
-        network = self.policy == "MlpPolicy"
-        dtype = np.float32 if network else np.float64
-        if self.policy == "TabularPolicy":
-            if (bins := self.option("bins", None)) is not None:
-                features = bins if isinstance(bins, StateAggregation) else StateAggregation(bins)
-            elif observations.size:
-                return readers.IndexReader(observations), None
-            else:
-                raise ValueError(
-                    f"a table needs a finite observation space, not {observations.space}: pass "
-                    'policy_kwargs=dict(bins=10), or use "LinearPolicy" or "MlpPolicy"'
-                )
-        else:
-            usual = "raw" if network else "onehot" if 0 < observations.size <= 2**24 else "tiles"
-            features = self.option("features", usual)
-        if isinstance(features, str):
-            checks.one_of("features", features, ["raw"] if network else ["onehot", "raw", *BASES])
-            if features == "onehot" and not observations.size:
-                raise ValueError(f"one-hot features need a finite observation space, not {observations.space}")
-            if features == "onehot":
-                return readers.SingleFeatureReader(observations), None
-            if features == "raw" and network:
-                return self._network_reader(observations), None
-            if features == "raw":
-                return readers.VectorReader(observations, dtype, True), None
-            features = self.option(features, BASES[features]())
-        if isinstance(features, Basis):
-            if network:
-                raise ValueError(f"{type(features).__name__} is for LinearPolicy: a network learns its own features")
-            return readers.VectorReader(observations, dtype, False), features
-        if isinstance(features, type):
-            raise ValueError(f"features must be an instance, such as {features.__name__}(), not the class")
-        if callable(features):
-            choices = range(actions.start, actions.start + actions.n) if actions.n else None
-            return readers.FunctionReader(observations, features, dtype, choices), None
-        return readers.TableReader(observations, np.asarray(features, float), dtype, actions.n), None
-
-    def _network_reader(self, observations: Observations) -> readers.Reader:
-        scales = checks.flag("normalize_images", self.option("normalize_images", True))
-        if observations.is_index:
-            return readers.IndexReader(observations)
-        if scales and any(readers.is_image(leaf) for _, leaf in observations.leaves):
-            return readers.ImageReader(observations)
-        return readers.VectorReader(observations, np.float32, True)
 
     def approximator(
         self, role: str, n_outputs: int, rate: Schedule, generator: Any, optimizer: str, n_spare: int = 0
