@@ -148,8 +148,7 @@ class Agent(Configurable, SB3Attributes):
         :param total_episodes: the budget in episodes.
         """
         options = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
-        with self.learning(total_timesteps, *options, total_episodes) as session:
-            session.advance()
+        self.learning(total_timesteps, *options, total_episodes).run()
         return self
 
     def learning(

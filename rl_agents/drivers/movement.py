@@ -80,6 +80,9 @@ class MovementDetector:
         foreign = [env.unwrapped for env in singles if not isinstance(env.unwrapped, ClassicEnv)]
         self._drawing = [env for env in foreign if type(env).reset.__module__.startswith("gymnasium.envs.")]
         self._unknown = [env for env in foreign if env not in self._drawing] if singles else [inner]
+        known = [env.unwrapped for env in singles if env.unwrapped not in self._unknown]
+        self._stateful = [(env, "s" if "P" in vars(env) else "state") for env in known]
+        self._states: list[bytes] = []
         self._tripwires: list[_Tripwire] = []
         self._inner, self._reset_infos = inner, None if singles else getattr(inner, "reset_infos", None)
         self.calls: list[str] = []
@@ -92,6 +95,11 @@ class MovementDetector:
         """Numbers that change when a known env moves."""
         draws = (str(env.np_random.bit_generator.state["state"]) for env in self._drawing)
         return [*(getattr(layer, name) for layer, name in self._counters), *draws]
+
+    def was_edited(self) -> bool:
+        """Whether the state of a known env has been assigned to since the last call."""
+        before, self._states = self._states, [np.asarray(vars(env).get(name)).tobytes() for env, name in self._stateful]
+        return before != self._states
 
     def full_position(self) -> list[Any]:
         """The same, and a digest of each other env's attributes."""
@@ -107,6 +115,7 @@ class MovementDetector:
 
     def watch(self) -> None:
         self.calls = []
+        self.was_edited()
         self._tripwires = [
             _Tripwire(env, name, self.calls) for env in self._unknown for name in MOVES if hasattr(env, name)
         ]

@@ -140,6 +140,8 @@ class Episodes:
 
     def close(self) -> None:
         """End a session."""
+        if self.driver is not None and not self.paused:
+            self.driver.movement.was_edited()
         self.source, self.position = self.resume_point()
         self.learning = self.paused = False
         if self.driver is not None:

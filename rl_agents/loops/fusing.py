@@ -106,7 +106,8 @@ class FusedRunner:
     def of(cls, learner: "Learner", singles: list[Any]) -> "FusedRunner | None":
         """A runner for these envs as they are now, which may be the learner's last, or None if they must be stepped."""
         envs = [env for single in singles if (env := FusedEnv.of(single)) is not None]
-        if not envs or len(envs) < len(singles):
+        generators = {id(env.twin.env.np_random.bit_generator) for env in envs}  # each simulator gets a copy of its own
+        if not envs or len(generators) < len(singles):
             return None
         if learner.fused is not None and all(map(FusedEnv.is_like, learner.fused.envs, envs)):
             return learner.fused
@@ -125,6 +126,12 @@ class FusedRunner:
             }
             simulators.append(Simulator(interaction=interaction, dynamics=twin.dynamics, random=PCG64(), **parts))
         return cls(learner, envs, simulators) if len({s.layout() for s in simulators}) == 1 else None
+
+    def observe(self) -> None:
+        """Show the agent the envs' present states, as each slice does first."""
+        for env, simulator in zip(self.envs, self.simulators, strict=True):
+            env.pull(simulator)
+            simulator.observe()
 
     def compile(self) -> Kernel:
         self.kernel = self.kernel or Kernel(self.loop, "run", long_running=True)

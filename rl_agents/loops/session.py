@@ -57,7 +57,7 @@ class Session:
         self.n_episodes = None if count is None else checks.whole("total_episodes", count)
         self.model, self.episodes, self.request, self._start_reports = model, episodes, request, start_reports
         self.callbacks, self.evaluations = Callbacks(request.callback), Evaluations()
-        self.stopped = self._fused_is_stale = False
+        self.stopped, self._fused_is_stale, self.in_pieces = False, False, True
         self._streams: GlobalRandom | None = None
 
     def __enter__(self) -> Self:
@@ -88,8 +88,15 @@ class Session:
             finally:
                 self._use_streams(None)
             self._cleanup = cleanup.pop_all()
-        self._pause()
+        if self.in_pieces:
+            self._pause()
         return self
+
+    def run(self) -> None:
+        """Spend the whole budget. No user's code then runs but the callbacks, which saves two pauses."""
+        self.in_pieces = False
+        with self:
+            self.advance()
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         with self._cleanup:
@@ -126,6 +133,9 @@ class Session:
         self._use_streams(episodes.global_random if learner.fused is None else None)
         if begins:
             episodes.begin(learner, driver, keep_batch)
+        moved_by_hand = not begins and learner.fused is None and driver.can_fuse and driver.movement.was_edited()
+        if moved_by_hand and (twins := FusedRunner.of(learner, driver.singles)) is not None:
+            twins.observe()
         self._refresh_schedules(steered=True)
 
     def _choose_loop(self) -> None:
@@ -175,7 +185,8 @@ class Session:
                     if self.periodic.any_due():
                         self._pause()
                         self.stopped |= not self.periodic.call_due(self.model)
-            self._pause()
+            if self.in_pieces:
+                self._pause()
         finally:
             self._use_streams(None)
         return not self.finished
@@ -187,6 +198,7 @@ class Session:
             self._resume()
         else:
             self._refresh_schedules(steered=False)
+            self._use_streams(self.episodes.global_random if learner.fused is None else None)
         steps, episodes, n_envs = clock.steps, clock.episodes, self.driver.n_envs
         uneven = callbacks.stepwise and not self.driver.steps_evenly
         idle_rounds, idle_episodes = (0, 0) if uneven else callbacks.idle_for(steps, n_envs)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from gymnasium.wrappers import TimeLimit, TransformReward
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rl_agents as rl
 from rl_agents.callbacks import Every
@@ -133,9 +134,6 @@ def test_the_two_loops_agree_or_both_refuse(name):
     assert finished >= 10
 
 
-@pytest.mark.xfail(
-    strict=True, reason="the fused loop observes the new state, but stepping acts on the old observation"
-)
 def test_the_two_loops_agree_after_the_agent_is_moved():
     results = []
     for fuse in True, False:
@@ -144,3 +142,9 @@ def test_the_two_loops_agree_after_the_agent_is_moved():
         env.unwrapped.state = 11
         results.append(learned(model.learn(40, reset_num_timesteps=False)))
     assert results[0] == results[1]
+
+
+def test_envs_that_share_a_generator_are_stepped():
+    envs = [gym.make("rl_envs/Cliff-v0", slip=0.2) for _ in range(2)]
+    envs[0].unwrapped.np_random = envs[1].unwrapped.np_random
+    assert not rl.QLearning("TabularPolicy", DummyVecEnv([lambda env=env: env for env in envs])).learn(10).compiled
