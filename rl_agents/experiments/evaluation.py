@@ -10,7 +10,8 @@ import numpy as np
 
 from rl_agents.agents.base import Agent
 from rl_agents.experiments.streams import private_streams, seed_for
-from rl_agents.planning import ExactScorer, NoModelError, Score, model_of, solve
+from rl_agents.loops.predictor import Predictor
+from rl_agents.planning import ExactScorer, Model, NoModelError, Score, model_of, solve
 from rl_agents.policies import Policy, UnavailableError, as_policy
 from rl_envs.base import ClassicEnv
 from rl_envs.copying import copy_env, reseed
@@ -47,6 +48,8 @@ class Evaluator:
         except NoModelError:
             self._scorers = {}
         self.exact = bool(self._scorers)
+        self._agent: Any = None
+        self._best_actions: Callable[[], np.ndarray] | None = None
         self.sampled = False
         """Set when a policy had to be scored from episodes although the env has a model."""
 
@@ -90,14 +93,18 @@ class Evaluator:
 
     def _scorer(self, steps: int) -> ExactScorer:
         """For the table on which the last of that many steps was taken."""
+        if len(self._scorers) == 1:
+            return self._scorers[0]
         return self._scorers[max(first for first in self._scorers if first < steps or not first)]
 
     def score(self, model: Any, env: Any, steps: int, seed: int, episodes: int, deterministic: bool = True) -> Score:
         """The return of `model`, which has taken `steps` steps in `env`. `seed` and `episodes` are for rollouts."""
         if self.exact:
             try:
-                if deterministic and getattr(model.predict, "__func__", None) is Agent.predict:  # it draws nothing
-                    return self._scorer(steps).score(model)
+                if model is not self._agent:
+                    self._agent, self._best_actions = model, _best_actions(model, self._scorers[0].model)
+                if deterministic and self._best_actions is not None:
+                    return self._scorer(steps).score(self._best_actions())
                 with private_streams(seed_for(f"scoring at {steps}", seed)):
                     return self._scorer(steps).score(model, deterministic)
             except (UnavailableError, NoModelError):
@@ -121,3 +128,18 @@ def _stages(env: gym.Env[Any, Any]) -> dict[int, Any]:
     for step, stage in stages.items():
         stage.get_wrapper_attr("set_total_steps")(step)
     return stages
+
+
+def _best_actions(agent: Any, model: Model) -> Callable[[], np.ndarray] | None:
+    """A function that gives the agent's action in every state, or None unless the states are plain indices to it.
+
+    It reads the states only once. Reading them for every score would add a fifth to a tabular run.
+    """
+    if getattr(getattr(agent, "predict", None), "__func__", None) is not Agent.predict or model.observe is not None:
+        return None
+    as_policy(agent, model.observation_space, gym.spaces.Discrete(model.mdp.n_actions))  # it checks the spaces
+    predictor, n = Predictor(agent.learner), model.mdp.n_states
+    if not (predictor.states.only_x and predictor.states.reader.unchanged and n <= predictor.capacity):
+        return None
+    predictor.xs[:n], predict = np.arange(n), predictor.kernel("predict")
+    return lambda: predict(n, 1) and predictor.actions[:n]

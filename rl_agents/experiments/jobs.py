@@ -133,7 +133,7 @@ class ScoredRuns:
             return truncated
 
         try:
-            trainer.train(points[:-1], evaluate)
+            trainer.train(points[:-1], evaluate, reads_env=not evaluator.exact)
             while len(scores) < len(points):  # more than once if the agent stopped early
                 capped = evaluate(episodes)
         except CompileError:

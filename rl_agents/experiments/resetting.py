@@ -9,7 +9,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from rl_agents.agents.base import Agent
 from rl_agents.experience import Rows
 from rl_agents.experiments.snapshot import Snapshot, env_streams
-from rl_agents.experiments.trainers import Trainer
+from rl_agents.experiments.trainers import Evaluate, Trainer
 from rl_agents.history import History
 from rl_agents.loops.session import Session
 from rl_agents.rules.base import Rule
@@ -61,9 +61,10 @@ class ResettingTrainer(Trainer):
             self._learner.rule.random.seed(self.seed, "agent")
             yield self
 
-    def train(self, points: Sequence[int] = (), evaluate: Callable[[], object] = lambda: None) -> None:
+    def train(self, points: Sequence[int] = (), evaluate: Evaluate = lambda: None, reads_env: bool = True) -> None:
         history = self._session.episodes.history = History()
-        self.agent.seed = self.seed
+        vars(self.agent)["seed"] = self.seed  # assigning it would take as long as a short run
+        self._learner.prediction_random.seed(self.seed, "predict")
         try:
             for point in points:
                 self._run_to(point, history)

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from rl_agents.callbacks import Evaluations
 from rl_agents.history import History
 from rl_envs.wrappers import sb3_class
+
+Evaluate = Callable[[], object]
 
 
 class EpisodeTotals(NamedTuple):
@@ -39,14 +42,18 @@ class Trainer:
     def new_agent(self) -> Any:
         return self.make(env=self.env, seed=self.seed)
 
-    def train(self, points: Sequence[int] = (), evaluate: Callable[[], object] = lambda: None) -> None:
-        """Learn from scratch for the whole budget, and call `evaluate` after each of these numbers of steps."""
+    def train(self, points: Sequence[int] = (), evaluate: Evaluate = lambda: None, reads_env: bool = True) -> None:
+        """Learn from scratch for the whole budget, and call `evaluate` after each of these numbers of steps.
+
+        Unless `evaluate` reads the env, the fused loop need not bring the env up to date for it.
+        """
         agent = self.agent = self.new_agent()
         if not points:
             agent.learn(**self.budget)
         else:
             with agent.learning(**self.budget) as session:
-                for point in points:
+                session.evaluations = Evaluations(() if reads_env else points, evaluate)
+                for point in points if reads_env else ():
                     session.advance(point - self.steps)
                     evaluate()
                 session.advance()
@@ -76,7 +83,7 @@ class GenericTrainer(Trainer):
 
     steps = 0
 
-    def train(self, points: Sequence[int] = (), evaluate: Callable[[], object] = lambda: None) -> None:
+    def train(self, points: Sequence[int] = (), evaluate: Evaluate = lambda: None, reads_env: bool = True) -> None:
         self._pending, self._evaluate, self._ended = list(points[::-1]), evaluate, list[tuple[int, float]]()
         self.env.reset(seed=self.seed)  # in case the agent does not seed it
         self.env.action_space.seed(self.seed)
