@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,47 +13,10 @@ from rl_agents.experiments.env_factories import SameEnv
 from rl_agents.experiments.replicating import MAX_RESULTS, CheckingTrainer, run_seeds
 from rl_agents.experiments.runner import Runner
 from rl_agents.experiments.trainers import Trainer
-from rl_envs.bandits.arms import Arms, Bandit, BernoulliBandit
+from rl_envs.bandits.arms import Bandit, BernoulliBandit
+from rl_envs.bandits.scored import ScoredArms
 from rl_envs.compiled import Array
-from rl_envs.compiled.random import Uniform
 from rl_envs.settings import numbers, task_generator
-
-
-class ScoredArms(Arms, trusted=True):
-    """Pays as `arms` do, with the means of the run's task, and adds each pull to the totals for its step."""
-
-    arms: Arms
-    drifts: Final[bool]
-    tasks: Array
-    rewards: Array
-    optimal: Array
-    run: int = 0
-    time: int = 0
-    best: float = 0.0
-
-    def __init__(self, arms: Arms, tasks: Array, steps: int) -> None:
-        super().__init__(arms.means)
-        self.arms, self.drifts, self.tasks = arms, getattr(arms, "drifts", False), tasks
-        self.rewards, self.optimal = np.zeros(steps), np.zeros(steps, np.int64)
-
-    def payout(self, arm: int, random: Uniform) -> float:
-        if self.time == 0:
-            for other in range(len(self.means)):
-                self.means[other] = self.tasks[self.run, other]
-        reward = self.arms.payout(arm, random)
-        if self.time == 0 or self.drifts:
-            self.best = self.best_mean()
-        if self.time < len(self.rewards):  # agents that learn from batches may go past their budget
-            self.rewards[self.time] += reward
-            self.optimal[self.time] += self.means[arm] == self.best
-        self.time += 1
-        return reward
-
-    def best_mean(self) -> float:
-        best = self.means[0]
-        for other in range(1, len(self.means)):
-            best = max(best, self.means[other])
-        return best
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class DynamicsTwin(Twin):
         arms, features = env.n_actions, np.size(seen)
         shapes = {"means": (arms,), "pulls": (arms,), "weights": (arms, features), "context": (features,)}
         for name, field in dynamics.fields.items():
-            if isinstance(field, Reference):
+            if isinstance(field, Reference) and name in shapes:
                 array = getattr(dynamics, name)
                 if getattr(array, "shape", ()) != shapes.get(name) or not array.flags.writeable:
                     raise NoStandIn(f"`{name}` of its dynamics does not fit its spaces")

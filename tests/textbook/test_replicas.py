@@ -136,6 +136,18 @@ def test_the_testbed_is_new_agents_on_new_bandits(agent, options):
     np.testing.assert_array_equal(pulls.optimal, np.reshape(optimal, (6, 30)).mean(axis=0))
 
 
+@pytest.mark.parametrize("options", [{}, {"drift": 0.1}, {"bernoulli": True}])
+def test_the_testbed_stays_on_the_fused_loop(options):
+    agents = []
+
+    def make(env, seed):
+        agents.append(rl.EpsilonGreedy("TabularPolicy", env, seed=seed))
+        return agents[-1]
+
+    rl.testbed(make, 2, 10, **options)
+    assert [agent.compiled for agent in agents] == [True, True]
+
+
 @pytest.mark.parametrize(
     "call, message",
     [
