@@ -1,7 +1,12 @@
+import dataclasses
 import os
 
+import gymnasium as gym
 import numpy as np
 import pytest
+
+if "Taxi-v4" not in gym.registry:  # the tests' name for it, which Gymnasium 1.2 lacks
+    gym.registry["Taxi-v4"] = dataclasses.replace(gym.spec("Taxi-v3"), id="Taxi-v4")
 
 
 @pytest.fixture

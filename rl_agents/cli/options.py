@@ -26,7 +26,7 @@ def count(text: str | int) -> int:
     return int(value)
 
 
-ENV_HELP = "A Gymnasium id, such as rl_envs/Cliff-v0 or Taxi-v4. Short names such as cliff work too."
+ENV_HELP = "A Gymnasium id, such as rl_envs/Cliff-v0 or FrozenLake-v1. Short names such as cliff work too."
 AGENT_HELP = 'q-learning, "sarsa(epsilon=0.2)", sb3:ppo, file.py:Class or module:Class. See `rl-classics list`.'
 PAIR = "NAME=VALUE"
 

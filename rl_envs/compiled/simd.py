@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__
 
 from rl_envs.compiled.functions import primitive
 from rl_envs.compiled.part import Array
 
-LANES = 16 if __cpu_features__.get("AVX512F") else 8 if __cpu_features__.get("AVX2") else 4
+_FEATURES = llvm.get_host_cpu_features()
+LANES = 16 if _FEATURES.get("avx512f") else 8 if _FEATURES.get("avx2") else 4
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
