@@ -5,6 +5,7 @@ import dis
 import functools
 import importlib.util
 import inspect
+import math
 import os
 import pickle
 import sys
@@ -14,6 +15,8 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import llvmlite
+import llvmlite.binding as llvm
 import numpy as np
 
 from rl_envs.compiled import cache
@@ -63,8 +66,6 @@ def _switched_on(variable: str) -> bool:
 def _function(
     layout: Layout, method: str, long_running: bool, checked: bool, users_code: tuple[Any, ...]
 ) -> Callable[..., int]:
-    import llvmlite.binding as llvm
-
     parameters = list(inspect.signature(getattr(layout.cls, method)).parameters.values())[1:]
     arguments = tuple(getattr(p.annotation, "__name__", p.annotation) for p in parameters)
     modules, ours = {cls.__module__ for cls in _lineage(layout)}, not users_code
@@ -80,6 +81,8 @@ def _function(
         code, stands_alone = machine_code(layout, method, arguments, checked, users_code)
         if ours and stands_alone:
             cache.write(key, code)
+    if sys.platform == "win32":
+        _bind_pythons_maths()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _engines.append(engine)
@@ -90,6 +93,17 @@ def _function(
     if checked:
         function.errcheck = functools.partial(_raise_failure, engine.get_global_value_address("failure"))
     return function
+
+
+def _bind_pythons_maths() -> None:
+    """Have code call the `sin`, `exp` and so on that Python calls, in double and single precision.
+
+    Windows has several C runtimes, which round differently. Numba picks Python's, but a warm start never imports it.
+    """
+    runtime = ctypes.CDLL("ucrtbase")
+    for name in (name + suffix for name in dir(math) if name[0] != "_" for suffix in ("", "f")):
+        if address := ctypes.cast(getattr(runtime, name, None), ctypes.c_void_p).value:
+            llvm.add_symbol(name, address)
 
 
 def _raise_failure(address: int, result: Any, *_: Any) -> Any:
@@ -146,9 +160,6 @@ def _classes(kind: Any) -> Iterator[type]:
 
 @functools.cache
 def _toolchain() -> tuple[Any, ...]:
-    import llvmlite
-    import llvmlite.binding as llvm
-
     numba = importlib.util.find_spec("numba")
     assert numba is not None and numba.origin is not None
     numba_version = Path(numba.origin).with_name("_version.py").read_bytes()
@@ -158,8 +169,6 @@ def _toolchain() -> tuple[Any, ...]:
 
 def target_machine() -> Any:
     """LLVM's code generator for this processor."""
-    import llvmlite.binding as llvm
-
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     triple, name, features = _toolchain()[-1]

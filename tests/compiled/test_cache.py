@@ -1,11 +1,13 @@
 """The compile cache never serves the wrong code, and nothing depends on it."""
 
+import math
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rl_agents
@@ -85,3 +87,35 @@ def test_nothing_need_be_writable(warm, tmp_path):
 def test_plain_python_gives_the_same_result(warm):
     source, cache, total = warm
     assert finish(start(source, cache, NUMBA_DISABLE_JIT="1")) == (total, False)
+
+
+MATHS = """import math, sys, numpy as np
+from rl_envs.compiled import Array, Kernel, Part
+
+class Maths(Part, trusted=True):
+    table: Array
+
+    def fill(self) -> None:
+        for i in range(len(self.table)):
+            row, x = self.table[i], self.table[i, 0]
+            row[1], row[2], row[3], row[4] = math.sin(x), math.cos(x + 1), math.exp(x), math.log(x)
+            row[5], row[6], row[7] = math.tanh(x), math.log1p(x), x**x
+            single = np.float32(x)
+            row[8], row[9], row[10] = math.exp(single), math.log(single), single**single
+
+maths = Maths(table=np.random.default_rng(0).uniform(0, 7, (20_000, 11)))
+Kernel(maths, "fill").call()
+np.save(sys.argv[1], maths.table)
+print("numba" in sys.modules)
+"""
+
+
+def test_cold_and_warm_starts_use_the_maths_functions_that_python_uses(tmp_path):
+    (tmp_path / "maths.py").write_text(MATHS)
+    place = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}}
+    for name, compiles in ("cold", b"True"), ("warm", b"False"):
+        assert subprocess.check_output([sys.executable, "maths.py", name], **place).strip() == compiles
+    cold, warm = np.load(tmp_path / "cold.npy"), np.load(tmp_path / "warm.npy")
+    np.testing.assert_array_equal(cold, warm)
+    for x, *found in warm[:, :8].tolist():
+        assert found == [math.sin(x), math.cos(x + 1), math.exp(x), math.log(x), math.tanh(x), math.log1p(x), x**x]
