@@ -55,13 +55,17 @@ def write_file(
             write(file)
             file.flush()
             os.fsync(file.fileno())
-            if target.exists():
-                if not any_kind:
-                    _check_kind(path, kind_of(draft))
-                draft.chmod(target.stat().st_mode)
+            if target.exists() and not any_kind:
+                _check_kind(path, kind_of(draft))
             if sys.platform == "win32":  # it cannot rename an open file
                 stack.close()
+            elif target.exists():
+                draft.chmod(target.stat().st_mode)
             draft.replace(target)
+    except OSError as error:
+        if str(error.filename) == str(draft):  # name the user's file, which on Windows may be open in another program
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         draft.unlink(missing_ok=True)
     return path

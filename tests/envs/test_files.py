@@ -1,5 +1,6 @@
 """Files are written whole or not at all, and never over another kind."""
 
+import os
 import random
 import subprocess
 import sys
@@ -41,8 +42,24 @@ def test_a_killed_writer_leaves_the_old_file_and_the_next_one_removes_its_draft(
     path = write_file(tmp_path / "file", b"old")
     subprocess.run([sys.executable, "-c", KILLED, path], check=False)
     assert path.read_bytes() == b"old" and len(list(tmp_path.iterdir())) == 2
-    if sys.platform != "win32":  # where a draft must also be a minute old
-        assert list(tmp_path.iterdir()) != [write_file(path, b"new")] == list(tmp_path.iterdir())
+    if sys.platform == "win32":  # where a draft must also be a minute old
+        os.utime(next(tmp_path.glob(".*.tmp")), (1e9, 1e9))
+    assert list(tmp_path.iterdir()) != [write_file(path, b"new")] == list(tmp_path.iterdir())
+
+
+def test_a_failed_rename_names_the_file_and_leaves_no_draft(tmp_path):
+    path = tmp_path / "file"
+    with pytest.raises(OSError) as failure:
+        write_file(path, lambda file: path.mkdir(), any_kind=True)
+    assert failure.value.filename == str(path) and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere an open file can be replaced")
+def test_a_file_that_is_open_on_windows_is_kept(tmp_path):
+    path = write_file(tmp_path / "table.csv", b"old")
+    with path.open("rb"), pytest.raises(PermissionError, match="table.csv"):
+        write_file(path, b"new")
+    assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
 
 
 def test_a_draft_in_use_is_left_alone(tmp_path):

@@ -1,9 +1,7 @@
 """The fused loop is only a faster way to get what stepping the env gives."""
 
-import signal
 import subprocess
 import sys
-import time
 
 import gymnasium as gym
 import numpy as np
@@ -131,10 +129,12 @@ def test_budgets_are_exact(fuse):
 
 
 INTERRUPTED = """
-import sys, rl_agents as rl
+import signal, sys, threading, rl_agents as rl
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a runner in the background passes it on as ignored
+ctrl_c = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])  # from another thread, as Windows delivers it
 model = rl.QLearning("TabularPolicy", "rl_envs/Cliff-v0", seed=0, fuse=sys.argv[1] == "fused").learn(10)
 try:
-    model.learn(10**15, rl.Every(lambda m: m.num_timesteps == 50_000 and print(flush=True) or None, steps=50_000))
+    model.learn(10**15, rl.Every(lambda m: m.num_timesteps == 50_000 and ctrl_c.start() or None, steps=50_000))
 except KeyboardInterrupt:
     steps = model.num_timesteps
     model.learn(100, reset_num_timesteps=False)
@@ -142,18 +142,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 @pytest.mark.parametrize("loop", ["fused", "stepwise"])
 def test_ctrl_c_leaves_a_usable_model(loop):
-    def hear_ctrl_c():  # a runner in the background passes on SIGINT as ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    command = [sys.executable, "-c", INTERRUPTED, loop]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as process:
-        try:
-            process.stdout.readline()
-            time.sleep(0.2)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=120)[0].split() == ["100", "-13.0"]
-        finally:
-            process.kill()
+    printed = subprocess.check_output([sys.executable, "-c", INTERRUPTED, loop], text=True, timeout=300)
+    assert printed.split() == ["100", "-13.0"]
