@@ -1,5 +1,6 @@
 """The `rl-classics` command."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,9 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one line, unless RL_CLASSICS_TRACEBACK is set."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # on Windows, a pipe or a file gets a code page that has no γ
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     words = _spread(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         status = _application(words[0])(words, prog_name="rl-classics", standalone_mode=False)

@@ -34,7 +34,7 @@ def test_the_main_job_needs_no_display_and_no_torch(tmp_path):
     code = "import sys; from rl_agents.cli import main; sys.exit(main() or 'torch' in sys.modules)"
     environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name and "SDL" not in name}
     command = [sys.executable, "-c", code, "compare", "rl_envs/Cliff-v0", "--out", tmp_path, "--seeds", "2"]
-    lines = subprocess.check_output(command, env=environment, text=True).splitlines()
+    lines = subprocess.check_output(command, env=environment, encoding="utf-8").splitlines()
     table = dict(line.split()[:2] for line in lines[3:10])
     assert list(table) == [
         "monte-carlo",
