@@ -89,7 +89,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 step = FrozenLakeEnv.step
 FrozenLakeEnv.step = functools.wraps(step)(lambda self, action: step(self, action))
 from rl_envs.twins import twin_of
-assert twin_of(gym.make("FrozenLake-v1")) is None and twin_of(gym.make("Taxi-v4")) is not None
+assert twin_of(gym.make("FrozenLake-v1")) is None and twin_of(gym.make("CliffWalking-v1")) is not None
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 
