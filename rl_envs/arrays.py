@@ -1,14 +1,18 @@
-"""Convert between a `FiniteMDP` and the arrays `T[s, a, s′]` and `R`, dense or sparse."""
+"""Convert between a `FiniteMDP` and the arrays `T[s, a, s′]` and `R`, dense or sparse, or from a `P` table."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_envs.compiled import Array
-from rl_envs.mdp import MAX_OUTCOMES, FiniteMDP, check_size, make_read_only
+from rl_envs.mdp import MAX_OUTCOMES, FiniteMDP, check_size, make_read_only, rescaled
 from rl_envs.settings import flag, numbers, one_of, whole
+
+# For each order, the axes of the state, the action and the next state.
+AXES = {"state-first": (0, 1, 2), "action-first": (1, 0, 2), "action-last": (0, 2, 1)}
 
 
 class _Arrays(NamedTuple):
@@ -31,7 +35,8 @@ def _is_sparse(value: Any) -> bool:
 
 
 def _is_sparse_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) and any(map(_is_sparse, value))
+    holds_objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+    return (holds_objects or isinstance(value, list | tuple)) and any(map(_is_sparse, value))
 
 
 def _read(name: str, given: Any, order: str | None) -> Any:
@@ -40,9 +45,10 @@ def _read(name: str, given: Any, order: str | None) -> Any:
         from scipy.sparse import coo_array, hstack
 
         n = np.shape(given[0])[0]
-        if not all(_is_sparse(matrix) and matrix.shape == (n, n) for matrix in given):
-            raise ValueError(f"a list for {name} must hold one sparse (states, states) matrix for each action")
-        return coo_array(hstack(given), dtype=np.float64).reshape(n, len(given), n)
+        if not all(np.shape(matrix) == (n, n) for matrix in given):
+            raise ValueError(f"a list for {name} must hold one (states, states) matrix for each action")
+        check_size(n, n * len(given))
+        return coo_array(hstack(list(map(coo_array, given))), dtype=np.float64).reshape(n, len(given), n)
     if _is_sparse(given):
         from scipy.sparse import coo_array
 
@@ -54,9 +60,12 @@ def _read(name: str, given: Any, order: str | None) -> Any:
             array = np.asarray(given, np.float64)
         except (TypeError, ValueError):
             raise ValueError(f"{name} must be an array of numbers, with rows of equal length") from None
-    if order == "action-first" and name == "T" and array.ndim != 3:
-        raise ValueError(f"with order='action-first', T must have shape (actions, states, states), not {array.shape}")
-    return _swapped(array) if order == "action-first" and array.ndim == 3 else array
+    if array.ndim != 3:
+        if order == "action-first" and name == "T":
+            raise ValueError(f"with order={order!r}, T must have shape (actions, states, states), not {array.shape}")
+        return array
+    fitting = (axes for axes in AXES.values() if array.shape[axes[0]] == array.shape[axes[2]])
+    return array.transpose(AXES[order] if order else next(fitting, (0, 1, 2)))
 
 
 def _swapped(array: Any) -> Any:
@@ -78,17 +87,15 @@ def _two_orders(name: str) -> ValueError:
     )
 
 
-def _dimensions(T: Any) -> tuple[int, int]:
+def _dimensions(T: Any, order: str | None) -> tuple[int, int]:
     if T.ndim == 3 and T.shape[0] == T.shape[2] and all(T.shape):
         return T.shape[0], T.shape[1]
     if T.ndim == 2 and all(T.shape) and T.shape[0] % T.shape[1] == 0:
         return T.shape[1], T.shape[0] // T.shape[1]
-    hint = (
-        "; for T[a, s, s′], swap the first two axes or pass order='action-first'"
-        if T.ndim == 3 and T.shape[1] == T.shape[2]
-        else ""
+    raise ValueError(
+        f"T must have shape (states, actions, states) or (states * actions, states), not {T.shape}"
+        + (f" as order={order!r} reads it" if order and T.ndim == 3 else "")
     )
-    raise ValueError(f"T must have shape (states, actions, states) or (states * actions, states), not {T.shape}{hint}")
 
 
 def _entries(T: Any, n_states: int) -> tuple[Array, Array, Array]:
@@ -99,9 +106,17 @@ def _entries(T: Any, n_states: int) -> tuple[Array, Array, Array]:
         kept = T.data != 0
         return T.row[kept].astype(np.int64), T.col[kept], T.data[kept]
     check_size(n_states, int(np.count_nonzero(T)))
-    T = T.reshape(-1, n_states)
-    pairs, next_states = np.nonzero(T)
-    return pairs, next_states, T[pairs, next_states]
+    places = np.nonzero(T)
+    return np.ravel_multi_index(places[:-1], T.shape[:-1]), places[-1], T[places]
+
+
+def _by_pair(R: Any, n_states: int, n_actions: int) -> Any:
+    """`R[a, s]`, a column `R[s]` and a flat `R[s * n_actions + a]` in the usual shapes, and any other `R` as it is."""
+    if R.shape == (n_actions, n_states) and n_actions != n_states:
+        return R.T
+    if R.shape in ((n_states, 1), (n_states * n_actions,)):
+        return (R.toarray() if _is_sparse(R) else R).reshape(n_states, -1) + np.zeros(n_actions)
+    return R
 
 
 def _rewards(R: Any, n_states: int, n_actions: int, pairs: Array, next_states: Array) -> Array:
@@ -141,18 +156,28 @@ def _start(start: ArrayLike | None, terminal: Array) -> Array:
         return np.arange(len(terminal)) == whole("start", start, 0, len(terminal) - 1)
     if (chances := numbers("start", start)).shape != terminal.shape:
         raise ValueError(f"start must be a state, or a probability for each of the {len(terminal)} states")
-    return chances
+    return rescaled(chances)
 
 
-def _legal_mask(legal: ArrayLike | None, terminal: Array, n_actions: int) -> Array:
-    shape = (len(terminal), n_actions)
+def _forbidden(R: Any, n_states: int, n_actions: int, pairs: Array, rewards: Array) -> Array:
+    """The mask [states, actions] of the actions that pay -inf: on a possible move or, if they have none, on staying."""
+    mask, empty = np.zeros(n_states * n_actions, bool), np.ones(n_states * n_actions, bool)
+    mask[pairs[rewards == -np.inf]], empty[pairs] = True, False
+    mask[empty] = _rewards(R, n_states, n_actions, np.flatnonzero(empty), np.flatnonzero(empty) // n_actions) == -np.inf
+    return mask.reshape(n_states, n_actions)
+
+
+def _legal_mask(legal: ArrayLike | None, terminal: Array, forbidden: Array) -> Array:
+    shape = forbidden.shape
     given = np.ones(shape, bool) if legal is None else np.asarray(legal)
     if given.shape != shape or not ((given == 0) | (given == 1)).all():
         raise ValueError(f"legal must be a boolean mask of shape {shape}")
-    mask = given.astype(bool)
+    mask = given.astype(bool) & ~forbidden
     mask[terminal & ~mask.any(axis=1)] = True
     if not mask.any(axis=1).all():
-        raise ValueError(f"state {mask.any(axis=1).argmin()} has no legal action")
+        raise ValueError(
+            f"state {mask.any(axis=1).argmin()} has no legal action; if it ends the episode, name it in terminal"
+        )
     return mask
 
 
@@ -190,21 +215,23 @@ def from_arrays(
     pay_terminal: bool | None,
 ) -> FiniteMDP:
     """See `FiniteMDP.from_arrays`."""
-    one_of("order", order, (None, "state-first", "action-first"))
+    one_of("order", order, (None, *AXES))
     t_in_doubt, r_in_doubt = (order is None and not _is_sparse_list(given) for given in (T, R))
     T, R = _read("T", T, order), _read("R", R, order)
-    n_states, n_actions = _dimensions(T)
+    n_states, n_actions = _dimensions(T, order)
     check_size(n_states, n_states * n_actions)
-    ends = _terminal_mask(terminal, n_states)
-    allowed = _legal_mask(legal, ends, n_actions)
+    R, ends = _by_pair(R, n_states, n_actions), _terminal_mask(terminal, n_states)
+    pairs, next_states, chances = _entries(T, n_states)
+    rewards = _rewards(R, n_states, n_actions, pairs, next_states)
+    forbidden = _forbidden(R, n_states, n_actions, pairs, rewards)
     if t_in_doubt and _depends_on_order(T):
-        if np.allclose(T.sum(axis=2).T[allowed & ~ends[:, None]], 1, atol=1e-4):
+        allowed = _legal_mask(legal, np.ones_like(ends), forbidden.T if R.ndim == 3 else forbidden)
+        if np.allclose(T.sum(axis=2).T[allowed & ~ends[:, None]], 1, atol=0.01):
             raise _two_orders("T")
         r_in_doubt = False  # empty rows rule out the other order
     if r_in_doubt and _depends_on_order(R) and n_actions == n_states == R.shape[0]:
         raise _two_orders("R")
-    pairs, next_states, chances = _entries(T, n_states)
-    rewards = _rewards(R, n_states, n_actions, pairs, next_states)
+    allowed = _legal_mask(legal, ends, forbidden)
 
     own_rewards = _terminal_rewards(R, ends, allowed, pairs, chances, rewards)
     if pay_terminal is None and own_rewards.any():
@@ -241,8 +268,40 @@ def from_arrays(
     ends_on_entry = ends & ~own_rewards.any(axis=1)
     terminated = np.append(ends_on_entry[next_states], np.ones(len(terminals) * n_actions, bool))[picked]
     next_states = np.append(next_states, terminals.repeat(n_actions)).astype(np.int32)[picked]
-    columns: Any = make_read_only(offsets, chances, next_states, rewards, terminated)
-    return FiniteMDP(n_actions, _start(start, ends), *columns, legal=None if legal is None else allowed)  # type: ignore[misc]
+    columns: Any = make_read_only(offsets, rescaled(chances, offsets), next_states, rewards, terminated)
+    mask = None if legal is None and allowed.all() else allowed
+    return FiniteMDP(n_actions, _start(start, ends), *columns, legal=mask)  # type: ignore[misc]
+
+
+def from_outcomes(table: Any, start: ArrayLike | None, legal: ArrayLike | None) -> FiniteMDP:
+    """See `FiniteMDP.from_outcomes`."""
+    check_size(n_states := len(table), 0)
+    try:
+        states = [table[state] for state in range(n_states)]
+        states = [each if isinstance(each, Mapping) else dict(enumerate(each)) for each in states]
+        n_actions = len(actions := set().union(*states))
+        if stray := actions - set(range(n_actions)):
+            raise ValueError(f"a P table's states and actions must count from 0, but it has the action {stray.pop()!r}")
+        check_size(n_states, n_states * n_actions)
+        unlisted = np.array([[a not in each for a in range(n_actions)] for each in states], bool)
+        # An action that is not listed acts as the first that is. A state that lists none ends the episode.
+        firsts = [each[min(each)] if each else [(1, state, 0, True)] for state, each in enumerate(states)]
+        rows = [each.get(a, first) for each, first in zip(states, firsts, strict=True) for a in range(n_actions)]
+        offsets = np.cumsum([0, *map(len, rows)])
+        check_size(n_states, offsets[-1])
+        if not rows or any(len(outcome) != 4 for row in rows for outcome in row):
+            raise TypeError
+        columns = np.array([outcome for row in rows for outcome in row], np.float64).reshape(-1, 4).T
+    except LookupError as missing:
+        raise ValueError(f"a P table's states and actions must count from 0; {missing} is missing") from None
+    except TypeError:
+        raise ValueError("each outcome in a P table must be (probability, next state, reward, terminated)") from None
+    chances, next_states, rewards, terminated = columns
+    sources, ends = np.arange(n_states).repeat(np.diff(offsets[::n_actions])), np.ones(n_states, bool)
+    ends[sources[(chances > 0) & ((terminated == 0) | (next_states != sources) | (rewards != 0))]] = False
+    mask = _legal_mask(legal, unlisted.all(axis=1), unlisted) if unlisted.any() else legal
+    chances = rescaled(chances, offsets)
+    return FiniteMDP(n_actions, _start(start, ends), offsets, chances, next_states, rewards, terminated, legal=mask)
 
 
 def to_arrays(mdp: FiniteMDP, sparse: bool) -> Arrays:

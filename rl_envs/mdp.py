@@ -38,6 +38,22 @@ def make_read_only(*arrays: Array) -> tuple[Array, ...]:
     return arrays
 
 
+def rounding_allowance(n_terms: Any) -> Any:
+    """How far from 1 the sum of that many probabilities may be, when each was written to six decimal places."""
+    return TOLERANCE * np.clip(n_terms, 10, 10_000)
+
+
+def rescaled(probabilities: ArrayLike, offsets: Array | None = None) -> Array:
+    """Make each run of `probabilities` between `offsets`, or all of them, sum to 1 where it misses only by rounding."""
+    chances = np.asarray(probabilities, np.float64)
+    counts = np.diff([0, chances.size] if offsets is None else offsets)
+    if chances.ndim != 1 or not counts.all():  # `FiniteMDP` says what is wrong
+        return chances
+    totals = np.add.reduceat(chances, np.cumsum(counts) - counts)
+    rounded = (abs(totals - 1) > 1e-12) & (abs(totals - 1) <= rounding_allowance(counts))
+    return chances / np.where(rounded, totals, 1).repeat(counts) if rounded.any() else chances
+
+
 def _frozen(values: ArrayLike, dtype: type, name: str, shape: tuple[int, ...] | None = None) -> Array:
     """A read-only array that nothing else can write to. One that is read-only already is shared, not copied."""
     given = np.asarray(values)
@@ -107,7 +123,9 @@ class FiniteMDP(FixedAttributes):
         self._require(self.offsets[1:] > self.offsets[:-1], "has no outcome", by_pair=True)
         self._require(self.probabilities >= 0, "has a negative or NaN probability")
         totals = np.add.reduceat(self.probabilities, self.offsets[:-1])
-        self._require(abs(totals - 1) <= TOLERANCE, "has probabilities that do not sum to 1", by_pair=True)
+        self._require(
+            abs(totals - 1) <= TOLERANCE, "has probabilities that do not sum to 1 to six places", by_pair=True
+        )
         inside = (self.next_states >= 0) & (self.next_states < self.n_states)
         self._require(inside, f"leads to a state outside 0 to {self.n_states - 1}")
         self._require(np.isfinite(self.rewards), "has a NaN or infinite reward")
@@ -126,21 +144,16 @@ class FiniteMDP(FixedAttributes):
 
     @classmethod
     def from_outcomes(
-        cls, table: Mapping[int, Any] | Sequence[Any], start: ArrayLike, legal: ArrayLike | None = None
+        cls, table: Mapping[int, Any] | Sequence[Any], start: ArrayLike | None = None, legal: ArrayLike | None = None
     ) -> "FiniteMDP":
-        """Read Gymnasium's `P` form: `table[s][a]` lists (probability, next state, reward, terminated)."""
-        try:
-            n_actions = len(table[0])
-            if any(len(table[s]) != n_actions for s in range(len(table))):
-                raise ValueError("every state of a P table must list the same number of actions")
-            rows = [table[s][a] for s in range(len(table)) for a in range(n_actions)]
-        except LookupError as missing:
-            raise ValueError(f"a P table's states and actions must count from 0; {missing} is missing") from None
-        if any(len(outcome) != 4 for row in rows for outcome in row):
-            raise ValueError("each outcome in a P table must be (probability, next state, reward, terminated)")
-        columns = np.array([outcome for row in rows for outcome in row], np.float64).reshape(-1, 4).T
-        offsets = np.cumsum([0, *map(len, rows)])
-        return cls(n_actions, start, offsets, columns[0], columns[1], columns[2], columns[3], legal=legal)
+        """Read Gymnasium's `P` form: `table[s][a]` lists (probability, next state, reward, terminated).
+
+        :param start: a state, or the probability of each. By default all but the terminal states are equally likely.
+        :param legal: a boolean mask of shape (states, actions). An action that a state does not list is illegal too.
+        """
+        from rl_envs.arrays import from_outcomes
+
+        return from_outcomes(table, start, legal)
 
     @classmethod
     def from_branches(
@@ -177,14 +190,16 @@ class FiniteMDP(FixedAttributes):
     ) -> "FiniteMDP":
         """Read dense or SciPy sparse arrays.
 
-        :param T: probabilities: `T[s, a, s′]`, `T[s * n_actions + a, s′]`, or a list of sparse matrices, one an action.
-        :param R: rewards for acting in `s`: `R[s]`, `R[s, a]`, or by transition in any form of `T`.
+        :param T: probabilities: `T[s, a, s′]` in any `order`, `T[s * n_actions + a, s′]`, or a matrix for each action.
+        :param R: rewards for acting in `s`: `R[s]`, `R[s, a]`, or by transition in any form of `T`. An action whose
+            reward is -inf is illegal.
         :param start: a state, or the probability of each. By default all but the terminal states are equally likely.
         :param terminal: the states that end an episode, as a list or a boolean mask. Their rows of `T` may be 0.
         :param legal: a boolean mask of shape (states, actions). An illegal action's row is not read: it acts as its
             state's first legal action.
-        :param order: `"state-first"` for `T[s, a, s′]`, or `"action-first"` for `T[a, s, s′]`; the same goes for an `R`
-            with three axes. It is needed where there are as many actions as states.
+        :param order: `"state-first"` for `T[s, a, s′]`, `"action-first"` for `T[a, s, s′]` or `"action-last"` for
+            `T[s, s′, a]`; the same goes for an `R` with three axes. The shapes tell, unless there are as many actions
+            as states.
         :param pay_terminal: whether a terminal state's own reward is paid, on one last step in that state. It is needed
             where `R` gives one a reward.
         """

@@ -1,7 +1,7 @@
 """Find the table behind an env, or say why there is none."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +49,7 @@ class Model:
 def model_of(problem: Any) -> Model:
     """The model of `problem` as it is now. Raises `NoModelError` if it has none.
 
-    :param problem: an env or its id, a vector env of copies of one, a `FiniteMDP`, or a pair of arrays `(T, R)`.
+    :param problem: an env or its id, a vector env of copies of one, a `FiniteMDP`, a `P` dict, or arrays `(T, R)`.
     """
     if isinstance(problem, Model):
         return problem
@@ -57,6 +57,8 @@ def model_of(problem: Any) -> Model:
         return Model(problem, spaces.Discrete(problem.n_states))
     if isinstance(problem, tuple) and len(problem) == 2:
         return model_of(FiniteMDP.from_arrays(*problem))
+    if isinstance(problem, Mapping):
+        return model_of(FiniteMDP.from_outcomes(problem))
     if isinstance(problem, str):
         return model_of(gym.make(problem))
     if isinstance(problem, gym.Env):
@@ -82,7 +84,7 @@ def _vector_model(envs: Any) -> Model:
         raise NoModelError(may_change(envs))
     if hasattr(envs, "num_envs"):
         raise NoModelError(f"the envs inside a {type(envs).__name__} cannot be read; pass a single env or its id")
-    raise NoModelError(f"expected an env, an id, a FiniteMDP or arrays (T, R), not {type(envs).__name__}")
+    raise NoModelError(f"expected an env, an id, a FiniteMDP, a P dict or arrays (T, R), not {type(envs).__name__}")
 
 
 def _same(one: FiniteMDP, other: FiniteMDP) -> bool:

@@ -18,13 +18,14 @@ class MDP(FiniteEnv):
     """The env of your own arrays. With none it is a three-state example.
 
     :param T: `T[s, a, s′]`, dense or sparse, in any form that `FiniteMDP.from_arrays` takes.
-    :param R: `R[s]`, `R[s, a]` or `R[s, a, s′]`.
+    :param R: `R[s]`, `R[s, a]` or `R[s, a, s′]`. An action whose reward is -inf is illegal.
     :param start: a state, or the probability of each. By default all but the terminal states are equally likely.
     :param terminal: the states that end an episode on entry, as a list or a boolean mask.
     :param legal: a boolean mask of shape (states, actions). An illegal action acts as its state's first legal one.
     :param render_mode: `"rgb_array"`, `"human"`, `"ansi"` or None.
-    :param order: `"state-first"` or `"action-first"`, for `T[a, s, s′]`. Needed with as many actions as states.
+    :param order: `"state-first"`, `"action-first"` or `"action-last"`. Needed with as many actions as states.
     :param pay_terminal: whether a terminal state's own reward is paid, on one last step there. Needed if it has one.
+    :param P: in place of `T` and `R`, a table in which `P[s][a]` lists (probability, next state, reward, terminated).
     """
 
     def __init__(
@@ -38,7 +39,13 @@ class MDP(FiniteEnv):
         *,
         order: str | None = None,
         pay_terminal: bool | None = None,
+        P: Any = None,
     ) -> None:
+        if P is not None:
+            if any(setting is not None for setting in (T, R, terminal, order, pay_terminal)):
+                raise ValueError("P is the whole table, so T, R, terminal, order and pay_terminal would be ignored")
+            super().__init__(FiniteMDP.from_outcomes(P, start, legal), render_mode)
+            return
         if T is None and R is None:
             T, R = FOREST_T, FOREST_R
         elif T is None or R is None:

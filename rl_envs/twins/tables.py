@@ -44,12 +44,13 @@ def read_table(env: Any) -> FiniteMDP:
 
 
 def read_outcomes(env: Any) -> FiniteMDP:
-    """The MDP in `env.P` and `env.initial_state_distrib` now. Both can be edited, so only contents are trusted."""
+    """The MDP in `env.P` and `env.initial_state_distrib` or `isd`. They can be edited, so only contents count."""
     try:
         table = env.P
         if np.ndim(table[0][0][0]) != 1:
             raise ValueError("P[0][0] is not a list of outcomes")
-        return _as_mdp(table, env.initial_state_distrib if hasattr(env, "initial_state_distrib") else _only_start(env))
+        start = getattr(env, "initial_state_distrib", getattr(env, "isd", None))
+        return _as_mdp(table, _only_start(env) if start is None else start)
     except NoStandIn:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -79,7 +80,7 @@ def _only_start(env: Any) -> Array:
         copy = copy_env(env, seed=0)
         starts = [copy.reset(seed=None if sample else 0)[0] for sample in range(20)]  # `check_table` takes many more
     if np.ndim(starts) != 1 or len(set(starts)) > 1:
-        raise NoStandIn(f"{type(env).__name__} needs `initial_state_distrib`, the chance of starting in each state")
+        raise NoStandIn(f"{type(env).__name__} needs `initial_state_distrib` or `isd`, the chance of each start")
     return np.asarray(np.arange(len(env.P)) == starts[0])
 
 
