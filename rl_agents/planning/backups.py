@@ -59,6 +59,7 @@ class InPlaceBackup(CompiledMDP, trusted=True):
     admitted: int = 0
     width: int = 0
     rounds: int = 0
+    backups: int = 0
     unrolled: Final[int]  # the number of outcomes that every pair has, or 0 to look it up
 
     def __init__(self, mdp: FiniteMDP, pairs: Pairs, gamma: float, v: Array, order: Array, depth: Array) -> None:
@@ -78,7 +79,7 @@ class InPlaceBackup(CompiledMDP, trusted=True):
 
         Values flow mostly outward, so a state settles a few rounds after it enters, however large the problem is.
         """
-        self.admitted = self.width = self.rounds = 0
+        self.admitted = self.width = self.rounds = self.backups = 0
         backups = 1 + OUTCOMES_BETWEEN_INTERRUPTS * self.n_states // len(self.probabilities)
         while self.run("advance", settled, backups):
             pass
@@ -108,6 +109,7 @@ class InPlaceBackup(CompiledMDP, trusted=True):
                 kept += (abs(value - self.v[state]) > settled) | (self.depth[state] >= newest)
                 self.v[state] = value
             backups -= self.width
+            self.backups += self.width
             self.width = kept
         return True
 

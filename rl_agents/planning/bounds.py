@@ -6,12 +6,10 @@ import numpy as np
 
 from rl_agents.planning.improvement import improve
 from rl_agents.planning.problem import Problem, distance
+from rl_agents.planning.progress import Progress, counted, last
 from rl_agents.planning.solution import Solution
 from rl_agents.planning.undiscounted import Endings
 from rl_envs.compiled import Array
-from rl_envs.settings import number
-
-TOLERANCE = 1e-9
 
 
 class StoppingRule:
@@ -23,7 +21,7 @@ class StoppingRule:
     """
 
     def __init__(self, task: Problem, tol: float) -> None:
-        self.task, self.tol = task, number("tol", tol, 0) * min(1.0, task.reward_size)
+        self.task, self.tol = task, task.tolerance(tol)
         self.endings = Endings(task) if task.gamma == 1 else None
         self.cost = self.final_reward = 0.0
         if self.endings is not None:
@@ -52,7 +50,7 @@ class StoppingRule:
     @cached_property
     def exact(self) -> Solution:
         assert self.endings is not None
-        return improve(self.task, self.task.one_hot(self.endings.finishing_policy()), self.endings)
+        return last(improve(self.task, self.task.one_hot(self.endings.finishing_policy()), self.endings, Progress()))
 
     def check(self, v: Array, best: Array) -> tuple[float, bool]:
         """The error bound of `v`, whose backup is `best`, and whether it is small enough or as small as can be."""
@@ -65,7 +63,7 @@ class StoppingRule:
         bound = error + self.exact.error_bound
         return bound, self.exact.converged and (bound <= self.tol or error <= self.exact.error_bound)
 
-    def solution(self, v: Array, q: Array, best: Array, residuals: list[float], otherwise: str) -> Solution:
+    def solution(self, v: Array, q: Array, best: Array, progress: Progress, otherwise: str) -> Solution:
         """The estimate `v` with its lookahead. `otherwise` is the reason for stopping if it has not converged."""
         task, (bound, converged) = self.task, self.check(v, best)
         return Solution(
@@ -76,6 +74,6 @@ class StoppingRule:
             policy=self.exact.policy if converged and not self.by_residual else task.greedy(q),
             converged=bool(converged),
             error_bound=bound,
-            reason=f"converged after {len(residuals)} sweeps" if converged else otherwise,
-            residuals=np.array(residuals),
+            reason=f"converged after {counted(progress.sweeps, 'sweep')}" if converged else otherwise,
+            **progress.columns(),
         )

@@ -4,6 +4,7 @@ import numpy as np
 
 from rl_agents.planning.compiled_mdp import ROUNDING
 from rl_agents.planning.problem import Problem, chosen, distance
+from rl_agents.planning.progress import Progress, counted
 from rl_agents.planning.solution import Solution, Timetable
 from rl_envs.finite import NEVER
 from rl_envs.settings import whole
@@ -14,7 +15,7 @@ def backward_induction(task: Problem, horizon: int) -> Solution:
     horizon = whole("horizon", horizon, 1, NEVER)
     v, policy = np.zeros(task.mdp.n_states), task.greedy(task.reward)
     changes, actions = [np.arange(len(v))], [policy.copy()]
-    residuals, bound = [], 0.0
+    progress, bound = Progress(), 0.0
     for left in range(1, horizon + 1):
         q, best = task.look_ahead(v)
         # Among ties keep the action that was best with less time left, so that the policy does not waste steps.
@@ -23,10 +24,10 @@ def backward_induction(task: Problem, horizon: int) -> Solution:
         if left > 1:
             changes.append(beaten)
             actions.append(policy[beaten])
-        residuals.append(distance(best, v))
+        progress.record(distance(best, v), len(v))
         v = best
-        bound += task.rounding(v) * (1 if residuals[-1] else 1 + horizon - left)
-        if residuals[-1] == 0:
+        bound += task.rounding(v) * (1 if progress.residual() else 1 + horizon - left)
+        if progress.residual() == 0:
             break
     span = len(changes) + 1
     keys = np.concatenate([states * span + left for left, states in enumerate(changes, 1)])
@@ -39,8 +40,8 @@ def backward_induction(task: Problem, horizon: int) -> Solution:
         policy=policy,
         converged=True,
         error_bound=bound,
-        reason=f"planned the horizon of {horizon} steps",
-        residuals=np.array(residuals),
+        reason=f"planned the horizon of {counted(horizon, 'step')}",
+        **progress.columns(),
         horizon=horizon,
         timetable=Timetable(keys[order], np.concatenate(actions)[order], span),
     )

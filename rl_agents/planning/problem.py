@@ -12,6 +12,9 @@ from rl_agents.planning.masks import masked_model
 from rl_envs.compiled import Array
 from rl_envs.settings import number
 
+TOLERANCE = 1e-9
+MAX_SWEEPS = 100_000
+
 
 class UnboundedError(ValueError):
     """Without discounting, the return from the start has no finite value."""
@@ -56,6 +59,10 @@ class Problem:
         mask[np.flatnonzero(allowed & (self.pairs.ends > 0)) // self.mdp.n_actions] = True
         return mask
 
+    def tolerance(self, tol: float) -> float:
+        """The error that a user allows, scaled down if all the rewards are small."""
+        return number("tol", tol, 0) * min(1.0, self.reward_size)
+
     def rounding(self, v: Array) -> float:
         """How far rounding can move one backup from `v`."""
         return (2 + self.mdp.width**0.5) * ROUNDING * (largest(v) + self.reward_size)
@@ -63,6 +70,12 @@ class Problem:
     def one_hot(self, actions: Array) -> Array:
         """The mask [states, actions] of one action in each state."""
         return actions[:, None] == np.arange(self.mdp.n_actions)
+
+    def soften(self, table: Array, epsilon: float) -> Array:
+        """The policy that takes a random legal action with the chance `epsilon`, and otherwise follows `table`."""
+        if not epsilon:
+            return table.astype(float)
+        return (1 - epsilon) * table + epsilon * self.legal / self.legal.sum(axis=1, keepdims=True)
 
     def only_legal(self, q: Array) -> Array:
         """`q` with -inf for the actions that are illegal or have no defined value."""

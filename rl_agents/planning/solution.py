@@ -41,8 +41,11 @@ class Solution:
     :param error_bound: no finite entry of `v` or `q` is further than this from its true value.
     :param reason: why the planner stopped.
     :param residuals: the largest change of a value in each sweep or improvement.
+    :param seconds: the time that each of those took.
+    :param backups: how many times each of them updated a state from the states that follow it.
+    :param step: what a planner that goes step by step has just done: "start", "sweep", "evaluation" or "improvement".
     :param horizon: the number of steps planned for, if that is limited.
-    :param policies: policy iteration's first policy, and then the result of each improvement.
+    :param policies: policy iteration's first policy (as probabilities if it is stochastic), and then each improved one.
     :param stochastic: the policy's probabilities [states, actions], if it is not deterministic.
     :param timetable: the optimal actions at each step of a horizon.
     """
@@ -56,6 +59,9 @@ class Solution:
     error_bound: float
     reason: str
     residuals: Array
+    seconds: Array
+    backups: Array
+    step: str | None = None
     horizon: int | None = None
     policies: list[Array] = field(default_factory=list)
     stochastic: Array | None = None

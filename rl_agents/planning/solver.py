@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from rl_agents.planning.backups import InPlaceBackup
-from rl_agents.planning.bounds import TOLERANCE, StoppingRule
+from rl_agents.planning.bounds import StoppingRule
 from rl_agents.planning.graph import Routes
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.improvement import improve
-from rl_agents.planning.problem import Problem, distance
+from rl_agents.planning.problem import TOLERANCE, Problem, distance
+from rl_agents.planning.progress import Progress, last
 from rl_agents.planning.solution import Solution
 from rl_envs.compiled import Array
 
@@ -29,32 +30,32 @@ def solve(problem: Any, gamma: float = 1.0, horizon: int | None = None, *, tol: 
     task = Problem(problem, gamma)
     if horizon is not None:
         return backward_induction(task, horizon)
-    stopping = StoppingRule(task, tol)
-    rough = _waves(stopping if stopping.by_residual else StoppingRule(Problem(task.model, WARM_UP_GAMMA), tol))
+    progress, stopping = Progress(), StoppingRule(task, tol)
+    rough = _waves(
+        stopping if stopping.by_residual else StoppingRule(Problem(task.model, WARM_UP_GAMMA), tol), progress
+    )
     if rough.converged and stopping.by_residual:
         return rough
-    exact = improve(task, task.one_hot(rough.policy), stopping.endings)
-    exact.residuals = np.concatenate([rough.residuals, exact.residuals])
-    return exact
+    return last(improve(task, task.one_hot(rough.policy), stopping.endings, progress))
 
 
-def _waves(stopping: StoppingRule) -> Solution:
+def _waves(stopping: StoppingRule, progress: Progress) -> Solution:
     """Value iteration in place, from low values and outward from where episodes end, until it converges or slows."""
     task, v = stopping.task, stopping.zeros()
     order, depth = _outward(task)
     order = np.concatenate([order, np.flatnonzero(depth < 0)], dtype=np.int32)
     order = order[np.isfinite(v[order])]
     v += _low_value(task, depth)
-    in_place_backup, residuals = InPlaceBackup(task.mdp, task.pairs, task.gamma, v, order, depth), list[float]()
+    in_place_backup = InPlaceBackup(task.mdp, task.pairs, task.gamma, v, order, depth)
     patience = max(PATIENCE, int(len(v) ** 0.5))  # a sparse factorisation costs about that many sweeps
     while True:
         old = v.copy()
         in_place_backup.wave(max(stopping.tol / stopping.steps(v, 0.0), task.rounding(v)) / 4)
-        residuals.append(distance(v, old))
         q, best = task.look_ahead(v)
-        slow = len(residuals) > patience and not residuals[-1] < PROGRESS * residuals[-1 - patience]
+        progress.record(distance(v, old), in_place_backup.backups + len(v))
+        slow = not progress.residual() < PROGRESS * progress.residual(ago=patience)
         if slow or stopping.check(v, best)[1]:
-            return stopping.solution(v, q, best, residuals, "value iteration was slow")
+            return stopping.solution(v, q, best, progress, "value iteration was slow")
 
 
 def _outward(task: Problem) -> Routes:

@@ -1,20 +1,21 @@
 """Value iteration: v(s) ← max Σ p(r, s′|s, a) (r + γ v(s′)). Sutton & Barto, section 4.4."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from rl_agents.planning.backups import InPlaceBackup
-from rl_agents.planning.bounds import TOLERANCE, StoppingRule
+from rl_agents.planning.bounds import StoppingRule
 from rl_agents.planning.chain import Chain
 from rl_agents.planning.horizon import backward_induction
-from rl_agents.planning.problem import Problem, distance
+from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, distance
+from rl_agents.planning.progress import Progress, counted
 from rl_agents.planning.solution import Solution
 from rl_envs.compiled import Array
 from rl_envs.settings import whole
-
-MAX_SWEEPS = 100_000
 
 
 def value_iteration(
@@ -45,32 +46,40 @@ def value_iteration(
     limit = whole("max_sweeps", max_sweeps, 0) if sweeps is None else whole("sweeps", sweeps, 0)
     stopping = StoppingRule(task, tol)
     start = _safe_start(stopping) if sweeps is None else np.zeros(task.mdp.n_states)
-    for v, q, best, residuals in _estimates(task, start, in_place):
-        if len(residuals) == limit or (sweeps is None and stopping.check(v, best)[1]):
-            reason = (
-                f"stopped at the limit of {limit} sweeps" if sweeps is None else f"made the {limit} sweeps asked for"
-            )
-            return stopping.solution(v, q, best, residuals, reason)
+    progress = Progress()
+    for v, q, best in _estimates(task, start, in_place, progress):
+        if progress.sweeps == limit or (sweeps is None and stopping.check(v, best)[1]):
+            reason = "stopped at the limit of {}" if sweeps is None else "made the {} asked for"
+            return stopping.solution(v, q, best, progress, reason.format(counted(limit, "sweep")))
     raise AssertionError("the estimates never run out")
 
 
-def value_sweeps(
+def value_iteration_steps(
     problem: Any, gamma: float = 1.0, *, in_place: bool = False, tol: float = TOLERANCE, max_sweeps: int = MAX_SWEEPS
 ) -> Iterator[Solution]:
-    """Value iteration one sweep at a time: yields the estimate after sweep 1, 2, ... until it has converged.
+    """Value iteration one sweep at a time: yields the first estimate, and then each sweep's until it has converged.
 
     The parameters are those of `value_iteration`.
     """
     stopping, limit = StoppingRule(Problem(problem, gamma), tol), whole("max_sweeps", max_sweeps, 1)
 
     def solutions() -> Iterator[Solution]:
-        for v, q, best, residuals in _estimates(stopping.task, _safe_start(stopping), in_place):
-            if residuals:
-                yield (solution := stopping.solution(v, q, best, residuals, f"made {len(residuals)} sweeps"))
-                if solution.converged or len(residuals) == limit:
-                    return
+        start, progress = _safe_start(stopping), Progress()
+        for v, q, best in _estimates(stopping.task, start, in_place, progress):
+            solution = stopping.solution(v, q, best, progress, f"made {counted(progress.sweeps, 'sweep')}")
+            solution.step = "sweep" if progress.sweeps else "start"
+            yield solution
+            if (solution.converged and progress.sweeps) or progress.sweeps == limit:
+                return
 
     return solutions()
+
+
+def value_sweeps(
+    problem: Any, gamma: float = 1.0, *, in_place: bool = False, tol: float = TOLERANCE, max_sweeps: int = MAX_SWEEPS
+) -> Iterator[Solution]:
+    """`value_iteration_steps` without the first estimate: yields that after sweep 1, 2, ..."""
+    return islice(value_iteration_steps(problem, gamma, in_place=in_place, tol=tol, max_sweeps=max_sweeps), 1, None)
 
 
 def _safe_start(stopping: StoppingRule) -> Array:
@@ -89,18 +98,20 @@ def _safe_start(stopping: StoppingRule) -> Array:
     return np.where(endings.finite, finishing.v, endings.zeros)
 
 
-def _estimates(task: Problem, v: Array, in_place: bool) -> Iterator[tuple[Array, Array, Array, list[float]]]:
-    """`v` and then each sweep's result, with its lookahead and the residuals so far."""
-    finite, residuals = np.isfinite(v), list[float]()
+def _estimates(task: Problem, v: Array, in_place: bool, progress: Progress) -> Iterator[tuple[Array, Array, Array]]:
+    """`v` and then each sweep's result, with its lookahead."""
+    finite = np.isfinite(v)
     order = np.flatnonzero(finite).astype(np.int32)
     in_place_backup = InPlaceBackup(task.mdp, task.pairs, task.gamma, v, order, order)
     while True:
-        q, best = task.look_ahead(v)
-        yield v, q, best, residuals
+        with progress.paused() if in_place else nullcontext():  # a sweep in place has no use for the lookahead
+            q, best = task.look_ahead(v)
+        with progress.paused():
+            yield v, q, best
         if in_place:
             new = in_place_backup.v = v.copy()
             in_place_backup.run("sweep")
         else:
             new = np.where(finite, best, v)
-        residuals.append(distance(new, v))
+        progress.record(distance(new, v), len(order))
         v = new
