@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 from rl_envs.registration import register_envs
 
 if TYPE_CHECKING:
+    from rl_envs.base import DynamicsEnv
+    from rl_envs.dynamics import Dynamics
     from rl_envs.finite import FiniteEnv
     from rl_envs.grids import GridWorld, Tile
     from rl_envs.mdp import FiniteMDP
 
-__all__ = ["FiniteEnv", "FiniteMDP", "GridWorld", "Tile", "register_envs"]
-_MODULES = {"FiniteEnv": "finite", "FiniteMDP": "mdp", "GridWorld": "grids", "Tile": "grids"}
+__all__ = ["Dynamics", "DynamicsEnv", "FiniteEnv", "FiniteMDP", "GridWorld", "Tile", "register_envs"]
+_MODULES = {
+    "Dynamics": "dynamics",
+    "DynamicsEnv": "base",
+    "FiniteEnv": "finite",
+    "FiniteMDP": "mdp",
+    "GridWorld": "grids",
+    "Tile": "grids",
+}
 
 
 def __getattr__(name: str) -> Any:

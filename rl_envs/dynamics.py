@@ -1,10 +1,13 @@
 """What an env does on reset and step, in a form that the fused loop can run."""
 
+import copy
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
 
 from rl_envs.compiled import Array, Part, compiled
+from rl_envs.compiled.part import Constant, Scalar
 from rl_envs.compiled.primitives import pick
 from rl_envs.compiled.random import Uniform, normal_quantile
 from rl_envs.mdp import FiniteMDP
@@ -13,19 +16,47 @@ FEW_OUTCOMES = 4  # up to this many, comparing a draw with each threshold is fas
 
 
 class Dynamics(Part, trusted=True):
-    """An env's state and rules. All randomness comes from `random.random()`."""
+    """An env's state and rules, in plain Python that can also be compiled. `DynamicsEnv` makes an env of it.
 
-    def reset(self, random: Uniform) -> None:
+    Declare all that it keeps, as in `x: float = 0.0`: each field is an `int`, a `float`, a `bool` or an `np.ndarray`.
+    The constructor takes them by name. `random` is the env's generator, and compiled code has its methods `random`,
+    `uniform`, `integers`, `normal` and `standard_normal`, each for one number at a time.
+    """
+
+    def __init_subclass__(cls, trusted: bool = False) -> None:
+        if taken := vars(cls).get("__annotations__", {}).keys() & {"address", *dir(Dynamics)}:
+            raise TypeError(f"{cls.__name__} cannot have a field called {taken.pop()!r}; give it another name")
+        super().__init_subclass__(trusted)
+        for name, field in cls.fields.items():
+            if isinstance(field, Constant) and not field.trusted:
+                raise TypeError(f"declare {cls.__name__}.{name} without Final, as an int, a float or a bool")
+            if isinstance(field, Scalar) and field.annotation == "int" and not field.trusted:
+                field.convert = partial(_whole, name)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        dynamics = super().__new__(cls)
+        for name, value in cls.defaults.items():
+            if isinstance(value, np.ndarray | Part):  # or all envs would share it
+                setattr(dynamics, name, copy.deepcopy(value))
+        return dynamics
+
+    def reset(self, random: Any) -> None:
         """Begin an episode."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method reset(self, random)")
 
-    def step(self, action: Any, random: Uniform) -> tuple[float, bool]:
-        """Take an action that is inside the action space. Return the reward and whether the episode terminated."""
-        raise NotImplementedError
+    def step(self, action: Any, random: Any) -> tuple[float, bool]:
+        """Take an action: an int, or for a Box an array. Return the reward and whether the episode terminated."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method step(self, action, random)")
 
     def observe(self) -> Any:
-        """The state's index if states are finite, else the observation as a flat array."""
-        raise NotImplementedError
+        """What the agent sees: an int for a Discrete space, and otherwise a tuple or an array of numbers."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method observe(self)")
+
+
+def _whole(name: str, value: Any) -> int:
+    if (number := int(value)) != value:
+        raise TypeError(f"{name} is declared as an int, so it cannot hold {value!r}; declare it as `{name}: float`")
+    return number
 
 
 @compiled

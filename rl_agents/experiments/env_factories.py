@@ -75,5 +75,5 @@ def _name_of(env: gym.Env[Any, Any]) -> str:
 
 
 def is_restored_by_a_seed(env: Any) -> bool:
-    """Whether a reset with a seed leaves nothing of earlier runs. That is known of any env that has a twin."""
-    return isinstance(env, gym.Env) and twin_of(env) is not None
+    """Whether a reset with a seed leaves nothing of earlier runs. Only an env's twin can tell."""
+    return isinstance(env, gym.Env) and (twin := twin_of(env)) is not None and twin.restored_by_a_seed

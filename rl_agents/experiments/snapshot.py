@@ -69,6 +69,7 @@ class Snapshot(Part, trusted=True):
         random, stream = self.random, self.streams[run]
         random.high, random.low = stream[0], stream[1]
         random.increment_high, random.increment_low = stream[2], stream[3]
+        random.spare = np.uint64(0)
         random.random()
         self.dynamics.reset(random)
 

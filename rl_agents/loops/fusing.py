@@ -77,7 +77,7 @@ def _state_lookup(twin: Twin, states: StateReader) -> States | None:
     masks = twin.masks(states.mask_source) if states.masks else None
     if not reader.pure or (policies and not policies.pure) or (states.masks and masks is None):
         return None
-    if twin.mdp is None and not reader.observations.is_index:
+    if twin.mdp is None and twin.observe is None and not reader.observations.is_index:
         fixed = Fixed(data=policies.many(None, 1, None)) if policies else Column()
         return States.of(Cast(data=reader.form.column(1).data), Column(), fixed) if reader.unchanged else None
     size = twin.mdp.n_states if twin.mdp is not None else reader.observations.size
@@ -119,7 +119,7 @@ class FusedRunner:
             known[key] = _fits(twin, learner.states) and (known.get(key) or _state_lookup(twin, learner.states))
             if not known[key]:
                 return None
-            bounds = np.array([actions.low, actions.low, actions.high], np.float32)
+            bounds = np.array([actions.low, actions.low, actions.high], actions.space.dtype)
             parts: dict[str, Any] = {
                 "states": known[key],
                 "actions": Unchanged() if actions.n else Clipped(data=bounds),

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from rl_envs.base import DynamicsEnv
+from rl_envs.base import ClassicEnv, DynamicsEnv
 from rl_envs.compiled import Array
 from rl_envs.compiled.random import Uniform, normal_quantile
 from rl_envs.dynamics import Dynamics
@@ -99,11 +99,11 @@ class BanditEnv(DynamicsEnv):
     """Actions: the arms. Ends: after every pull. Info: `regret`, the best mean less the arm's, and `optimal`."""
 
     dynamics: Arms
+    metadata, _advice = ClassicEnv.metadata, ClassicEnv._advice
 
     def __init__(self, arms: Arms, render_mode: str | None, observation_space: gym.Space[Any] | None = None) -> None:
         space = spaces.Discrete(1) if observation_space is None else observation_space
-        super().__init__(space, len(arms.means), render_mode)
-        self.dynamics = arms
+        super().__init__(arms, space, spaces.Discrete(len(arms.means)), render_mode)
 
     def _accept(self, name: str, value: Any) -> Any:
         if name == "means" and self.means.flags.writeable and not self._in_vector_env:

@@ -25,6 +25,7 @@ from rl_envs.compiled.part import Layout, Part
 
 C_TYPES: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
 FAILED = -(2**63)
+STANDARD_MODULES = sys.stdlib_module_names - {"__main__"}
 _lock = threading.Lock()
 _engines: list[Any] = []  # they own the memory that the code runs from
 
@@ -44,12 +45,12 @@ class Kernel:
     def __init__(self, part: Part, method: str, long_running: bool = False) -> None:
         self.part, self.method, self.long_running = part, method, long_running
         self.call: Callable[..., int]
-        if _switched_on("NUMBA_DISABLE_JIT"):
+        if switched_on("NUMBA_DISABLE_JIT"):
             self.call = np.errstate(all="ignore")(getattr(part, method))
         else:
             with _lock:
-                users_code = _users_code(part.layout())
-                checked = bool(users_code) or _switched_on("NUMBA_BOUNDSCHECK")
+                users_code = users_code_in(part.layout())
+                checked = bool(users_code) or switched_on("NUMBA_BOUNDSCHECK")
                 function = _function(part.layout(), method, long_running, checked, users_code)
             self.call = functools.partial(function, ctypes.c_void_p(part.address))
             vars(self.call)["part"] = part  # whoever keeps only `call` keeps the memory that it works on
@@ -58,7 +59,7 @@ class Kernel:
         return Kernel, (self.part, self.method, self.long_running)
 
 
-def _switched_on(variable: str) -> bool:
+def switched_on(variable: str) -> bool:
     return os.environ.get(variable, "0") not in ("", "0")
 
 
@@ -123,16 +124,35 @@ def _lineage(layout: Layout) -> tuple[type, ...]:
     return tuple({base: None for cls in _classes(layout) for base in cls.__mro__[:-1]})
 
 
-def _users_code(layout: Layout) -> tuple[Any, ...]:
+def users_code_in(layout: Layout) -> tuple[Any, ...]:
     """Untrusted classes and methods as they are now, with the outside values that they read, which are compiled in."""
     parts = [cls for cls in _lineage(layout) if issubclass(cls, Part)]
     vouched = {base for cls in parts if cls.trusted for base in cls.__mro__ if not issubclass(base, Part)}
     facts: list[Any] = [cls for cls in _lineage(layout) if cls not in vouched and not _is_trusted(cls)]
-    for method in [value for cls in facts for value in vars(cls).values() if inspect.isfunction(value)]:
-        names = (step.argval for step in dis.get_instructions(method) if step.opname == "LOAD_GLOBAL")
-        outside = *map(method.__globals__.get, names), *(cell.cell_contents for cell in method.__closure__ or ())
-        facts += [method, *map(_comparable, outside)]
+    functions = [value for cls in facts for value in vars(cls).values() if inspect.isfunction(value)]
+    for function in functions:
+        outside = outside_values(function)
+        functions += [value for value in outside if is_users_function(value) and value not in functions]
+        facts += [function, *map(_comparable, outside)]
     return tuple(facts)
+
+
+def outside_values(function: Any) -> list[Any]:
+    """What `function` reads from its closure and its globals, and from the modules among those."""
+    codes = [function.__code__]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+    steps = [step for code in codes for step in dis.get_instructions(code)]
+    values = [function.__globals__.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
+    values += [cell.cell_contents for cell in function.__closure__ or ()]
+    names = [name for code in codes for name in code.co_names]
+    return values + [vars(module).get(name) for module in filter(inspect.ismodule, values) for name in names]
+
+
+def is_users_function(value: Any) -> bool:
+    """Whether `value` is a plain function that Numba does not know already."""
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return type(value) is FunctionType and package not in ("numpy", "numba", "rl_envs", "rl_agents", *STANDARD_MODULES)
 
 
 def _is_trusted(cls: type) -> bool:

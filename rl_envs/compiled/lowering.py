@@ -6,6 +6,7 @@ every caller; here the pieces are linked first and optimised once.
 
 import functools
 import inspect
+import operator
 import re
 from collections.abc import Callable
 from typing import Any
@@ -13,18 +14,21 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils, codegen, compiler, errors, targetconfig, types, typing
+from numba.core import ir as numba_ir
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import register_pass
+from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.cpu import FastMathOptions
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
+from numba.core.untyped_passes import TranslateByteCode
 from numba.extending import infer_getattr
 
 from rl_envs.compiled import types as part_types
 from rl_envs.compiled.functions import TREATMENTS, Treatment
-from rl_envs.compiled.kernel import FAILED, CompileError, target_machine
+from rl_envs.compiled.kernel import FAILED, CompileError, is_users_function, switched_on, target_machine
 from rl_envs.compiled.part import Layout
+from rl_envs.compiled.primitives import python_power
 from rl_envs.compiled.types import RETURN_TYPES, SCALAR_TYPES, WORD, PartType, checking
 
 TYPING, TARGET = cpu_target.typing_context, cpu_target.target_context
@@ -69,22 +73,63 @@ class InferTypes(NopythonTypeInference):
             state.targetctx = target
 
 
+@register_pass(mutates_CFG=False, analysis_only=False)
+class PythonPowers(FunctionPass):
+    """Turns each `**` into a call of `python_power`."""
+
+    _name = "python_powers"
+
+    def __init__(self) -> None:  # Numba requires one
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for line in list(block.find_insts(numba_ir.Assign)):
+                is_operation = getattr(line.value, "op", None) in ("binop", "inplace_binop")
+                if is_operation and line.value.fn in (operator.pow, operator.ipow):
+                    name, operands = block.scope.make_temp(line.loc), (line.value.lhs, line.value.rhs)
+                    function = numba_ir.Global("python_power", python_power, line.loc)
+                    block.body.insert(block.body.index(line), numba_ir.Assign(function, name, line.loc))
+                    line.value = numba_ir.Expr.call(name, operands, (), line.loc)
+        return True
+
+
 class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.passes = [
             (InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes
         ]
+        if self.state.flags.error_model == "python" and self.state.func_id.func not in TREATMENTS:
+            manager.add_pass_after(PythonPowers, TranslateByteCode)
         manager.finalize()
         return [manager]
 
 
+def _is_guard(part: Any) -> bool:
+    return getattr(getattr(part, "cls", None), "is_guard", False)
+
+
+def _exposed(kind: Any) -> set[type]:
+    """The classes of the parts in a layout and their bases, less the guards and what those hold."""
+    if not isinstance(kind, tuple) or _is_guard(kind):
+        return set()
+    return set(kind.cls.__mro__ if isinstance(kind, Layout) else ()).union(*map(_exposed, kind))
+
+
+def _callee(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """`function`, lowered for the function now being compiled."""
+    guarded = targetconfig.ConfigStack().top().error_model == "python" or any(map(_is_guard, arguments[:1]))
+    return _lower(function, arguments, checking() or guarded, guarded)
+
+
 @functools.cache
-def _lower(function: Callable[..., Any], arguments: tuple[Any, ...], checked: bool) -> Any:
+def _lower(function: Callable[..., Any], arguments: tuple[Any, ...], checked: bool, guarded: bool = False) -> Any:
+    """`guarded` code computes as Python does: it raises on a division by zero, and rounds powers alike."""
     treatment = TREATMENTS.get(function, Treatment())
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.error_model, flags.boundscheck = "numpy", checked
+    flags.error_model, flags.boundscheck = "python" if guarded else "numpy", checked
     flags.nrt = function not in TREATMENTS  # trusted code never allocates
     flags.fastmath = FastMathOptions({"reassoc", "contract", "nsz"} if treatment.reorder else False)
     pieces = Pieces(function.__qualname__)
@@ -111,7 +156,7 @@ def _template(function: Callable[..., Any], is_method: bool) -> Any:
     def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if treatment.emit and emits():
             return treatment.emit(context, builder, signature, args)
-        result = _lower(function, tuple(signature.args), checking())
+        result = _callee(function, tuple(signature.args))
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, result.signature, args)
 
@@ -128,7 +173,7 @@ def _template(function: Callable[..., Any], is_method: bool) -> Any:
             if emits():
                 returns = args[0] if treatment.returns == "view" else RETURN_TYPES[treatment.returns]
             else:
-                returns = _lower(function, (receiver, *args) if is_method else args, checking()).signature.return_type
+                returns = _callee(function, (receiver, *args) if is_method else args).signature.return_type
             return typing.signature(returns, *args, recvr=receiver).replace(pysig=parameters)
 
     TARGET.insert_func_defn([(call, function, (types.VarArg(types.Any),))])
@@ -165,6 +210,11 @@ def machine_code(
     for function in TREATMENTS:
         if "self" not in function.__code__.co_varnames[:1]:  # methods are found through their parts
             _announce(function)
+    for helper in filter(inspect.isfunction, users_code):
+        if "self" not in helper.__code__.co_varnames[:1] and is_users_function(helper):
+            _announce(helper)
+    if users_code and _exposed(layout).isdisjoint(users_code):  # only guarded code is the user's
+        checked = switched_on("NUMBA_BOUNDSCHECK")
     result = _lower(getattr(layout.cls, method), (PartType(layout), *map(SCALAR_TYPES.get, arguments)), checked)
     module = llvm.parse_assembly(str(_entry(result)))
     _link(module, result.library)

@@ -40,7 +40,11 @@ def kind_of(value: Any) -> Any:
         return value.layout()
     if value is None:
         return None
-    if isinstance(value, list) and len(kinds := {part.layout() for part in value}) == 1:
+    if (
+        isinstance(value, list)
+        and all(isinstance(part, Part) for part in value)
+        and len(kinds := {part.layout() for part in value}) == 1
+    ):
         return ("list", kinds.pop())
     raise TypeError(f"a part holds numbers, arrays, parts and lists of like parts, not {type(value).__name__}")
 

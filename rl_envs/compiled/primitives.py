@@ -1,5 +1,6 @@
 """Operations that compiled code needs and Python cannot spell."""
 
+import functools
 import sys
 import time
 from typing import Any
@@ -80,3 +81,78 @@ def _emit_processor_seconds(context: Any, builder: Any, signature: Any, args: An
 def processor_seconds() -> float:
     """Processor time since some fixed moment."""
     return time.process_time()
+
+
+@functools.cache
+def _ziggurat_tables() -> Array:
+    from numba.np.random import _constants as numpys
+
+    return np.concatenate([numpys.ki_double, numpys.wi_double, numpys.fi_double], dtype=np.float64)
+
+
+def _emit_ziggurat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from llvmlite import ir
+
+    numbers = _ziggurat_tables().tolist()
+    tables = context.insert_unique_const(builder.module, "ziggurat", ir.ArrayType(ir.DoubleType(), 768)(numbers))
+    index = builder.add(builder.mul(args[0], args[0].type(256)), args[1])
+    return builder.load(builder.gep(tables, [index.type(0), index]))
+
+
+@primitive("float", _emit_ziggurat)
+def ziggurat(table: int, layer: int | np.int64) -> float:
+    """An entry of the tables behind NumPy's normal draws. Numba has them, and is imported only to compile."""
+    return float(_ziggurat_tables()[256 * table + layer])
+
+
+def _emit_power(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import cgutils
+
+    numbers = [context.cast(builder, args[i], signature.args[i], signature.return_type) for i in (0, 1)]
+    kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+    call = builder.call(cgutils.get_or_insert_function(builder.module, kind, "pow"), numbers)
+    set.update(call.attributes, ("nobuiltin", "readnone", "nounwind"))  # llvmlite does not know the first
+    return call
+
+
+@primitive("float", _emit_power)
+def power(base: float, exponent: float) -> float:
+    """`base ** exponent` as Python rounds it. The compiler would turn a square into a product, which may differ."""
+    return float(base**exponent)
+
+
+@compiled
+def python_power(base: Any, exponent: Any) -> Any:
+    """`base ** exponent` for anything, with `power` for floats."""
+    if isinstance(base, float) and isinstance(exponent, (int, float)):  # noqa: UP038
+        return power(base, exponent)
+    return base**exponent
+
+
+def _copy_flat(out: Array, values: Any) -> bool:
+    numbers = np.asarray(values).ravel()
+    if len(numbers) == len(out):
+        for i in range(len(out)):
+            out[i] = numbers[i]
+    return len(numbers) == len(out)
+
+
+def _emit_copy_numbers(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from numba.core import cgutils, types
+
+    out_type, given = signature.args
+    if not (isinstance(given, types.BaseTuple) and all(isinstance(t, types.Number | types.Boolean) for t in given)):
+        return context.compile_internal(builder, _copy_flat, signature, args)
+    out = context.make_array(out_type)(context, builder, args[0])
+    fits = builder.icmp_signed("==", out.nitems, out.nitems.type(len(given)))
+    with builder.if_then(fits, likely=True):
+        for i, number in enumerate(cgutils.unpack_tuple(builder, args[1])):
+            builder.store(context.cast(builder, number, given[i], out_type.dtype), cgutils.gep(builder, out.data, i))
+    return fits
+
+
+@primitive("bool", _emit_copy_numbers)
+def copy_numbers(out: Array, values: Any) -> bool:
+    """Fill a flat array from an array, a list or a tuple of mixed numbers, if it has as many. Return whether it had."""
+    return _copy_flat(out, values)

@@ -8,11 +8,14 @@ import numpy as np
 
 from rl_envs.compiled.functions import compiled, separate
 from rl_envs.compiled.part import Part
-from rl_envs.compiled.primitives import multiply_high
+from rl_envs.compiled.primitives import multiply_high, ziggurat
 
 U64 = np.uint64
 WY_STEP, WY_MIX = U64(0xA0761D6478BD642F), U64(0xE7037ED1A0B428DB)
 PCG_HIGH, PCG_LOW = U64(0x2360ED051FC65DA4), U64(0x4385DF649FCCF645)
+LOW_HALF = U64(2**32 - 1)
+INNER, WIDTH, HEIGHT = range(3)  # the tables of NumPy's ziggurat
+TAIL_START, TAIL_SCALE = 3.6541528853610087963519472518, 0.27366123732975827203338247596
 
 
 class Uniform(Protocol):
@@ -51,31 +54,97 @@ class Random(Part, trusted=True):
 
 
 class PCG64(Part, trusted=True):
-    """A copy of an env's `np_random` that draws the very numbers its `random()` would."""
+    """A copy of an env's `np_random` that draws the very numbers that it would, one at a time."""
 
     high: np.uint64 = U64(0)
     low: np.uint64 = U64(0)
     increment_high: np.uint64 = U64(0)
     increment_low: np.uint64 = U64(0)
+    spare: np.uint64 = U64(0)  # the unused half of a draw, plus 2**32 until it is used
 
     def copy_from(self, generator: np.random.Generator) -> None:
-        state = generator.bit_generator.state["state"]
-        self.high, self.low = divmod(state["state"], 2**64)
-        self.increment_high, self.increment_low = divmod(state["inc"], 2**64)
+        state = generator.bit_generator.state
+        self.high, self.low = divmod(state["state"]["state"], 2**64)
+        self.increment_high, self.increment_low = divmod(state["state"]["inc"], 2**64)
+        self.spare = state["has_uint32"] << 32 | state["uinteger"]
 
     def copy_to(self, generator: np.random.Generator) -> None:
         state = generator.bit_generator.state
         state["state"]["state"] = int(self.high) << 64 | int(self.low)
+        state["has_uint32"], state["uinteger"] = divmod(int(self.spare), 2**32)
         generator.bit_generator.state = state
 
-    def random(self) -> float:
+    def bits(self) -> np.uint64:
         low = self.low * PCG_LOW + self.increment_low
         carry = U64(low < self.increment_low)
         crossed = self.low * PCG_HIGH + self.high * PCG_LOW
         high = multiply_high(self.low, PCG_LOW) + crossed + self.increment_high + carry
         self.high, self.low = high, low
         folded, turn = high ^ low, high >> U64(58)
-        return _unit_interval((folded >> turn) | (folded << ((U64(64) - turn) & U64(63))))
+        return (folded >> turn) | (folded << ((U64(64) - turn) & U64(63)))
+
+    def half_bits(self) -> np.uint64:
+        if self.spare > LOW_HALF:
+            self.spare &= LOW_HALF
+            return self.spare
+        bits = self.bits()
+        self.spare = bits >> U64(32) | U64(2**32)
+        return bits & LOW_HALF
+
+    def random(self) -> float:
+        return _unit_interval(self.bits())
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        if high < low:
+            raise ValueError("random.uniform(low, high) needs low <= high")
+        return low + (high - low) * self.random()
+
+    def integers(self, low: int, high: int | None = None) -> int:
+        if high is None:
+            return self.below(int(low))
+        return int(low) + self.below(int(high) - int(low))
+
+    def below(self, count: int) -> int:
+        """Lemire's method (2019), which takes half a draw where that is enough."""
+        if count <= 1:
+            if count < 1:
+                raise ValueError("random.integers(low, high) needs low < high")
+            return 0
+        n = U64(count)
+        while count > 2**32:
+            bits = self.bits()
+            if bits * n >= (U64(0) - n) % n:
+                return int(np.int64(multiply_high(bits, n)))
+        while True:
+            scaled = self.half_bits() * n
+            if scaled & LOW_HALF >= n or scaled & LOW_HALF >= U64(2**32) % n:
+                return int(np.int64(scaled >> U64(32)))
+
+    def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
+        if scale < 0:
+            raise ValueError("random.normal(loc, scale) needs scale >= 0")
+        return loc + scale * self.standard_normal()
+
+    def standard_normal(self) -> float:
+        """Marsaglia and Tsang's ziggurat (2000)."""
+        while True:
+            bits = self.bits()
+            layer, size = np.int64(bits & U64(255)), np.int64(bits >> U64(9) & U64(2**52 - 1))
+            x = size * ziggurat(WIDTH, layer) * (1 - np.int64(bits >> U64(7) & U64(2)))
+            if size < ziggurat(INNER, layer):
+                return x
+            if layer == 0:
+                return self.normal_tail() * (1 - (size >> 7 & 2))
+            bottom, top = ziggurat(HEIGHT, layer), ziggurat(HEIGHT, layer - 1)
+            if (top - bottom) * self.random() + bottom < math.exp(-0.5 * x * x):
+                return x
+
+    @separate
+    def normal_tail(self) -> float:
+        while True:
+            x = -TAIL_SCALE * math.log1p(-self.random())
+            if -2 * math.log1p(-self.random()) > x * x:
+                return TAIL_START + x
 
 
 # Wichura (1988), algorithm AS 241: numerator and denominator, highest power first, for the centre and the tails.

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from rl_envs.bandits import BanditEnv
 from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
 from rl_envs.finite import NEVER, FiniteEnv
@@ -21,7 +22,8 @@ from rl_envs.mdp import FiniteMDP
 from rl_envs.twins.original import change_to, code_of
 from rl_envs.twins.replay import check_twin
 from rl_envs.twins.tables import check_table, read_table
-from rl_envs.twins.twin import DynamicsTwin, FiniteTwin, NoStandIn, TableTwin, Twin, require_discrete
+from rl_envs.twins.twin import BanditTwin, FiniteTwin, NoStandIn, Twin, require_discrete
+from rl_envs.twins.users_dynamics import UsersTwin
 from rl_envs.wrappers import RENDERERS, only_watches, time_limit, time_limits, wrappers_of
 
 
@@ -53,13 +55,13 @@ def table_of(env: gym.Env[Any, Any]) -> EnvTable:
     _check_wrappers(env, also=RENDERERS)
     bare, limit = env.unwrapped, time_limit(env)
     kind, base = _twin_class(bare)
-    if kind is not None and issubclass(kind, TableTwin):
+    if kind is not None and kind.has_table:
         twin: Any = _admit(bare)
         return EnvTable(twin.mdp, twin.observe, limit)
     mdp = read_table(bare)
     require_discrete(bare.observation_space, mdp.n_states)
     require_discrete(bare.action_space, mdp.n_actions)
-    if kind is DynamicsTwin:
+    if kind is BanditTwin:
         _check_code(bare, base)
         if change_to(bare, code_of(type(bare), type(bare), "mdp")) is None and twin_of(bare) is not None:
             return EnvTable(mdp, None, limit)  # the library wrote both the table and the dynamics
@@ -72,12 +74,12 @@ def _twin_class(env: Any) -> tuple[type[Twin] | None, type]:
     if isinstance(env, FiniteEnv):
         return FiniteTwin, FiniteEnv
     if isinstance(env, DynamicsEnv):
-        return DynamicsTwin, DynamicsEnv
+        return BanditTwin if isinstance(env, BanditEnv) else UsersTwin, DynamicsEnv
     for cls in type(env).__mro__:  # the modules of the twins import Gymnasium's envs, which takes time
         if cls.__module__.startswith("gymnasium.envs.toy_text."):
-            from rl_envs.twins.toy_text import TABLES, ToyTextTwin
+            from rl_envs.twins.toy_text import TWINS
 
-            return ToyTextTwin if cls in TABLES else None, cls
+            return TWINS.get(cls), cls
         if cls is type(env) and cls.__module__.startswith("gymnasium.envs.classic_control."):
             from rl_envs.twins.classic_control import PHYSICS, PhysicsTwin
 
@@ -91,7 +93,7 @@ def _admit(env: Any) -> Twin:
         raise NoStandIn(f"{type(env).__name__} has no twin")
     code = _check_code(env, base, *kind.also_follows)
     twin = kind(env)  # which checks the spaces
-    if (signature := twin.signature()) not in code.replayed and check_twin(twin):
+    if kind.needs_replay and (signature := twin.signature()) not in code.replayed and check_twin(twin):
         code.replayed.add(signature)
     return twin
 

@@ -1,28 +1,30 @@
-"""Stand-ins for Gymnasium's CartPole, MountainCar and Pendulum.
+"""Stand-ins for Gymnasium's CartPole, mountain cars, Pendulum and Acrobot.
 
 Each rounds where the env rounds and in the same order, so that the two agree to the last bit.
 """
 
 import math
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv, PendulumEnv, pendulum
+from gymnasium.envs.classic_control import (
+    AcrobotEnv,
+    CartPoleEnv,
+    Continuous_MountainCarEnv,
+    MountainCarEnv,
+    PendulumEnv,
+    pendulum,
+)
 from gymnasium.error import ResetNeeded
 
-from rl_envs.compiled import Array, compiled
-from rl_envs.compiled.random import Uniform
+from rl_envs.compiled import Array, compiled, separate
+from rl_envs.compiled.primitives import power
 from rl_envs.dynamics import Dynamics
 from rl_envs.twins.twin import NoStandIn, Twin, require_discrete, require_vector
 
 F32 = np.float32
-
-
-@compiled
-def _between(low: float, high: float, random: Uniform) -> float:
-    return low + (high - low) * random.random()
 
 
 @compiled
@@ -43,6 +45,11 @@ class Physics(Dynamics, trusted=True):
 
     def __init__(self) -> None:
         self.state, self.observation = np.zeros(self.sizes[0]), np.zeros(self.sizes[1], F32)
+
+    @classmethod
+    def fits(cls, env: Any, state: Any) -> bool:
+        """Whether these laws follow `env` from `state`, which has the right length."""
+        return all(map(_is_double, state))
 
     def observe(self) -> Array:
         for i in range(len(self.state)):
@@ -79,12 +86,12 @@ class CartPole(Physics, trusted=True):
     explicit: bool
     falls: int  # the steps of this episode that have terminated
 
-    def reset(self, random: Uniform) -> None:
+    def reset(self, random: Any) -> None:
         for i in range(4):
-            self.state[i] = _between(-0.05, 0.05, random)
+            self.state[i] = random.uniform(-0.05, 0.05)
         self.falls = 0
 
-    def step(self, action: int, random: Uniform) -> tuple[float, bool]:
+    def step(self, action: int, random: Any) -> tuple[float, bool]:
         state, mass = self.state, self.total_mass
         speed, angle, spin = state[1], state[2], state[3]
         cos, sin = math.cos(angle), math.sin(angle)
@@ -126,10 +133,10 @@ class MountainCar(Physics, trusted=True):
     force: float
     gravity: float
 
-    def reset(self, random: Uniform) -> None:
-        self.state[0], self.state[1] = _between(-0.6, -0.4, random), 0.0
+    def reset(self, random: Any) -> None:
+        self.state[0], self.state[1] = random.uniform(-0.6, -0.4), 0.0
 
-    def step(self, action: int, random: Uniform) -> tuple[float, bool]:
+    def step(self, action: int, random: Any) -> tuple[float, bool]:
         acceleration = (action - 1) * self.force - math.cos(3 * self.state[0]) * self.gravity
         velocity = _clip(self.state[1] + acceleration, -self.max_speed, self.max_speed)
         position = _clip(self.state[0] + velocity, self.min_position, self.max_position)
@@ -155,12 +162,12 @@ class Pendulum(Physics, trusted=True):
     last_torque: float  # NaN before an episode's first step
     two: float = 2.0  # the env squares with pow(), which the compiler would turn into a product that rounds otherwise
 
-    def reset(self, random: Uniform) -> None:
-        self.state[0] = _between(-self.start_angle, self.start_angle, random)
-        self.state[1] = _between(-self.start_spin, self.start_spin, random)
+    def reset(self, random: Any) -> None:
+        self.state[0] = random.uniform(-self.start_angle, self.start_angle)
+        self.state[1] = random.uniform(-self.start_spin, self.start_spin)
         self.last_torque = math.nan
 
-    def step(self, action: Array, random: Uniform) -> tuple[float, bool]:
+    def step(self, action: Array, random: Any) -> tuple[float, bool]:
         angle, spin = self.state[0], self.state[1]
         torque = _clip(F32(action[0]), F32(-self.max_torque), F32(self.max_torque))
         from_upright = (angle + math.pi) % (2 * math.pi) - math.pi
@@ -186,7 +193,187 @@ class Pendulum(Physics, trusted=True):
         env.last_u = None if math.isnan(self.last_torque) else F32(self.last_torque)
 
 
-PHYSICS: dict[type, type[Physics]] = {CartPoleEnv: CartPole, MountainCarEnv: MountainCar, PendulumEnv: Pendulum}
+class MixedPhysics(Physics, trusted=True):
+    """For an env whose state is float32 at some times and float64 at others."""
+
+    number_types = (float, int)
+    single: bool  # whether it is float32 now
+
+    @classmethod
+    def fits(cls, env: Any, state: Any) -> bool:
+        return getattr(state, "dtype", None) in (F32, np.float64) and bool(np.isfinite(state).all())
+
+    def read(self, env: Any) -> None:
+        super().read(env)
+        self.single = env.state.dtype == F32
+
+    def write(self, env: Any) -> None:
+        env.state = self.state.astype(F32 if self.single else np.float64)
+
+
+class ContinuousMountainCar(MixedPhysics, trusted=True):
+    """Moore's (1990) car with a throttle. Its state is float32 from an episode's first step on."""
+
+    constants = (
+        *("min_action", "max_action", "min_position", "max_position", "max_speed"),
+        *("goal_position", "goal_velocity", "power"),
+    )
+    sizes, n_actions = (2, 2), 0
+    min_action: float
+    max_action: float
+    min_position: float
+    max_position: float
+    max_speed: float
+    goal_position: float
+    goal_velocity: float
+    power: float
+
+    def reset(self, random: Any) -> None:
+        self.state[0], self.state[1], self.single = random.uniform(-0.6, -0.4), 0.0, False
+
+    def rounded(self, x: Any) -> Any:
+        return np.float64(F32(x)) if self.single else np.float64(x)
+
+    def step(self, action: Array, random: Any) -> tuple[float, bool]:
+        throttle, slope = F32(action[0]), 0.0025 * math.cos(self.rounded(3 * self.state[0]))
+        if F32(self.min_action) <= throttle <= F32(self.max_action):
+            acceleration = np.float64(throttle * F32(self.power) - F32(slope))
+        else:
+            force = self.min_action if throttle < F32(self.min_action) else self.max_action
+            acceleration = self.rounded(force * self.power - slope)
+        fastest, left = self.rounded(self.max_speed), self.rounded(self.min_position)
+        velocity = _clip(self.rounded(self.state[1] + acceleration), -fastest, fastest)
+        position = _clip(self.rounded(self.state[0] + velocity), left, self.rounded(self.max_position))
+        if position == left and velocity < 0:
+            velocity = 0.0
+        arrived = position >= self.rounded(self.goal_position) and velocity >= self.rounded(self.goal_velocity)
+        self.state[0], self.state[1], self.single = F32(position), F32(velocity), True
+        return 100.0 * arrived - np.float64(throttle) * np.float64(throttle) * 0.1, arrived
+
+
+# NumPy's float32 cosine and sine near 0 are polynomials in x², highest power first, rounded after each term.
+COSINE = tuple(map(float.fromhex, ("0x1.98e616p-16", "-0x1.6c06dcp-10", "0x1.55553cp-05", "-0x1p-01", "1")))
+SINE = tuple(map(float.fromhex, ("0x1.7d3bbcp-19", "-0x1.a06bbap-13", "0x1.11119ap-07", "-0x1.555556p-03", "0")))
+NEAR_ZERO = 0.5
+
+
+@compiled
+def _single_cos_sin(x: float) -> tuple[Any, Any]:
+    square, cos, sin = np.float64(F32(x * x)), F32(0), F32(0)
+    for k in range(len(SINE)):
+        cos, sin = F32(cos * square + COSINE[k]), F32(sin * square + SINE[k])
+    return cos, F32(np.float64(sin) * x + x)
+
+
+@cache
+def _numpy_rounds_as_expected() -> bool:
+    """NumPy picks its sines and cosines to suit the processor."""
+    singles, doubles = np.linspace(-NEAR_ZERO, NEAR_ZERO, 500, dtype=F32), np.linspace(-7, 7, 500)
+    return all(_single_cos_sin(float(x)) == (np.cos(x), np.sin(x)) for x in singles) and all(
+        (math.cos(x), math.sin(x)) == (np.cos(x), np.sin(x)) for x in doubles
+    )
+
+
+@compiled
+def _wrap(angle: float) -> float:
+    while abs(angle) > math.pi:
+        angle -= math.copysign(2 * math.pi, angle)
+    return angle
+
+
+class Acrobot(MixedPhysics, trusted=True):
+    """Sutton's (1996) two links, with one step of Runge-Kutta. Its state is float32 until an episode's first step."""
+
+    constants = (
+        *("dt", "LINK_LENGTH_1", "LINK_MASS_1", "LINK_MASS_2", "LINK_COM_POS_1", "LINK_COM_POS_2", "LINK_MOI"),
+        *("MAX_VEL_1", "MAX_VEL_2", "torque_noise_max"),
+    )
+    sizes, n_actions = (4, 6), 3
+    dt: float
+    LINK_LENGTH_1: float
+    LINK_MASS_1: float
+    LINK_MASS_2: float
+    LINK_COM_POS_1: float
+    LINK_COM_POS_2: float
+    LINK_MOI: float
+    MAX_VEL_1: float
+    MAX_VEL_2: float
+    torque_noise_max: float
+    as_in_paper: bool
+    torques: Array
+    squares: Array  # of the first link's length, and of the two distances to a centre of mass
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.torques, self.squares = np.zeros(3), np.zeros(3)
+
+    @classmethod
+    def fits(cls, env: Any, state: Any) -> bool:
+        usual_torques = np.shape(env.AVAIL_TORQUE) == (3,) and all(map(_is_double, env.AVAIL_TORQUE))
+        usual_state = super().fits(env, state) and abs(state[:2]).max() <= (NEAR_ZERO if state.dtype == F32 else 1e3)
+        return usual_torques and usual_state and _numpy_rounds_as_expected()
+
+    def reset(self, random: Any) -> None:
+        for i in range(4):
+            self.state[i] = F32(random.uniform(-0.1, 0.1))
+        self.single = True
+
+    def step(self, action: int, random: Any) -> tuple[float, bool]:
+        state, dt, torque = self.state, self.dt, self.torques[action]
+        if self.torque_noise_max > 0:
+            torque += random.uniform(-self.torque_noise_max, self.torque_noise_max)
+        k1 = self.rates((0.0, 0.0, 0.0, 0.0), 0.0, torque)
+        k2 = self.rates(k1, dt / 2.0, torque)
+        k3 = self.rates(k2, dt / 2.0, torque)
+        k4 = self.rates(k3, dt, torque)
+        for i in range(4):
+            state[i] += dt / 6.0 * (k1[i] + 2 * k2[i] + 2 * k3[i] + k4[i])
+        state[0], state[1], self.single = _wrap(state[0]), _wrap(state[1]), False
+        state[2] = min(max(state[2], -self.MAX_VEL_1), self.MAX_VEL_1)
+        state[3] = min(max(state[3], -self.MAX_VEL_2), self.MAX_VEL_2)
+        is_up = -math.cos(state[0]) - math.cos(state[1] + state[0]) > 1.0
+        return 0.0 if is_up else -1.0, is_up
+
+    @separate
+    def rates(self, k: tuple[float, ...], time: float, torque: float) -> tuple[float, float, float, float]:
+        """How fast the state changes once it has moved at the rates `k` for that time."""
+        angle1, angle2 = self.state[0] + time * k[0], self.state[1] + time * k[1]
+        spin1, spin2 = self.state[2] + time * k[2], self.state[3] + time * k[3]
+        m1, m2, moment = self.LINK_MASS_1, self.LINK_MASS_2, self.LINK_MOI
+        l1, lc1, lc2, squares = self.LINK_LENGTH_1, self.LINK_COM_POS_1, self.LINK_COM_POS_2, self.squares
+        cos, sin = math.cos(angle2), math.sin(angle2)
+        d1 = m1 * squares[1] + m2 * (squares[0] + squares[2] + 2 * l1 * lc2 * cos) + moment + moment
+        d2 = m2 * (squares[2] + l1 * lc2 * cos) + moment
+        phi2 = m2 * lc2 * 9.8 * math.cos(angle1 + angle2 - math.pi / 2)
+        phi1 = -m2 * l1 * lc2 * power(spin2, 2) * sin - 2 * m2 * l1 * lc2 * spin2 * spin1 * sin
+        phi1 = phi1 + (m1 * lc1 + m2 * l1) * 9.8 * math.cos(angle1 - math.pi / 2) + phi2
+        swing = 0.0 if self.as_in_paper else m2 * l1 * lc2 * power(spin1, 2) * sin
+        turning2 = (torque + d2 / d1 * phi1 - swing - phi2) / (m2 * squares[2] + moment - power(d2, 2) / d1)
+        return spin1, spin2, -(d2 * turning2 + phi1) / d1, turning2
+
+    def observe(self) -> Array:
+        seen, state = self.observation, self.state
+        for link in range(2):
+            if self.single:
+                seen[2 * link], seen[2 * link + 1] = _single_cos_sin(state[link])
+            else:
+                seen[2 * link], seen[2 * link + 1] = math.cos(state[link]), math.sin(state[link])
+            seen[4 + link] = state[2 + link]
+        return seen
+
+    def read(self, env: Any) -> None:
+        super().read(env)
+        self.as_in_paper, self.torques[:] = env.book_or_nips == "nips", env.AVAIL_TORQUE
+        self.squares[:] = env.LINK_LENGTH_1**2, env.LINK_COM_POS_1**2, env.LINK_COM_POS_2**2
+
+
+PHYSICS: dict[type, type[Physics]] = {
+    AcrobotEnv: Acrobot,
+    CartPoleEnv: CartPole,
+    Continuous_MountainCarEnv: ContinuousMountainCar,
+    MountainCarEnv: MountainCar,
+    PendulumEnv: Pendulum,
+}
 
 
 def _is_double(number: Any) -> bool:
@@ -207,10 +394,11 @@ class PhysicsTwin(Twin):
         self.numbers: list[Any] = [getattr(env, name, None) for name in physics.constants + physics.other_inputs]
         if not all(type(number) in physics.number_types and abs(number) < 1e100 for number in self.numbers):
             raise NoStandIn("one of its constants is not an ordinary finite number")
-        if (state := getattr(env, "state", None)) is not None:
-            is_plain = isinstance(state, tuple | list) or (isinstance(state, np.ndarray) and state.ndim == 1)
-            if not (is_plain and len(state) == physics.sizes[0] and all(map(_is_double, state))):
-                raise NoStandIn("its state is not a vector of finite float64")
+        if (state := getattr(env, "state", None)) is None:
+            state = np.zeros(physics.sizes[0])
+        is_plain = isinstance(state, tuple | list) or (isinstance(state, np.ndarray) and state.ndim == 1)
+        if not (is_plain and len(state) == physics.sizes[0] and physics.fits(env, state)):
+            raise NoStandIn("its state or a setting is not of the usual kind")
 
     @cached_property
     def dynamics(self) -> Physics:  # type: ignore[override]

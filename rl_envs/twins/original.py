@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 LIBRARIES = ("gymnasium", "rl_envs", "stable_baselines3", "rl_zoo3")
 NOT_PART_OF_A_STEP = frozenset({"__init__", "render", "close", "restart"})  # `restart` runs only in a seeded reset
 MEANT_TO_BE_OVERRIDDEN = frozenset({"observe", "info"})
@@ -92,6 +94,8 @@ class Code:
     def _follow_global(self, module: ModuleType, name: str, is_home: bool) -> None:
         value = vars(module)[name]
         if not callable(value) or isinstance(value, type | BuiltinFunctionType):
+            return
+        if isinstance(value, np.ufunc) and value.__name__ == name:
             return
         if is_home or not _is_users(module):
             if type(value) is FunctionType and _package(value.__globals__["__name__"]) in sys.stdlib_module_names:

@@ -1,15 +1,14 @@
-"""Stand-ins for Gymnasium's FrozenLake, CliffWalking and Taxi, made from their `P` tables."""
+"""Stand-ins for Gymnasium's FrozenLake, CliffWalking and Taxi, made from their `P` tables, and for Blackjack."""
 
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from rl_envs.compiled import Array
+from rl_envs.twins.blackjack import BlackjackTwin
 from rl_envs.twins.tables import read_outcomes
 from rl_envs.twins.twin import NoStandIn, TableTwin, require_discrete
-
-TABLES = (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv)
 
 
 class ToyTextTwin(TableTwin):
@@ -30,3 +29,6 @@ class ToyTextTwin(TableTwin):
         if source != "info" or not isinstance(self.env, TaxiEnv):
             return None
         return np.array([self.env.action_mask(state) for state in range(self.mdp.n_states)], bool)
+
+
+TWINS = {CliffWalkingEnv: ToyTextTwin, FrozenLakeEnv: ToyTextTwin, TaxiEnv: ToyTextTwin, BlackjackEnv: BlackjackTwin}

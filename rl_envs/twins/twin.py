@@ -45,6 +45,12 @@ class Twin:
 
     also_follows: ClassVar[tuple[str, ...]] = ()
     """The env's methods, besides `step` and `reset`, whose work the twin takes over."""
+    needs_replay: ClassVar[bool] = True
+    """Whether its dynamics are other code than the env runs."""
+    has_table: ClassVar[bool] = False
+    """Whether it has an `mdp`."""
+    restored_by_a_seed: ClassVar[bool] = True
+    """Whether a reset with a seed is known to leave nothing of earlier episodes."""
     dynamics: Dynamics
     source: object = None
     """What the dynamics were built from. Twins of one env with equal sources are interchangeable."""
@@ -87,6 +93,14 @@ class Twin:
 class DynamicsTwin(Twin):
     """The env keeps its state in its dynamics, so there is nothing to copy."""
 
+    def pull(self) -> None:
+        _require_reset(self.env.episodes)
+
+    def push(self, steps: int, episodes: int) -> None:
+        self.env.episodes += episodes
+
+
+class BanditTwin(DynamicsTwin):
     def __init__(self, env: DynamicsEnv) -> None:
         super().__init__(env)
         self.source = self.dynamics = dynamics = env.dynamics
@@ -110,16 +124,11 @@ class DynamicsTwin(Twin):
     def signature(self) -> Hashable:
         return self.dynamics.layout()
 
-    def pull(self) -> None:
-        _require_reset(self.env.episodes)
-
-    def push(self, steps: int, episodes: int) -> None:
-        self.env.episodes += episodes
-
 
 class TableTwin(Twin):
     """For an env that samples `mdp`, and keeps its state and last action in the attributes that `names` gives."""
 
+    has_table = True
     mdp: FiniteMDP
     names: tuple[str, str]
     always_draws = False

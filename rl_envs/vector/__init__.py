@@ -6,10 +6,11 @@ from typing import Any
 
 from rl_envs.registration import ENVS
 from rl_envs.vector.bandits import BanditVectorEnv
+from rl_envs.vector.dynamics import DynamicsVectorEnv
 from rl_envs.vector.env import CompiledVectorEnv
 from rl_envs.vector.finite import FiniteVectorEnv
 
-__all__ = ["BanditVectorEnv", "CompiledVectorEnv", "FiniteVectorEnv"]
+__all__ = ["BanditVectorEnv", "CompiledVectorEnv", "DynamicsVectorEnv", "FiniteVectorEnv"]
 
 
 def _make(

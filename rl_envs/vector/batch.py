@@ -16,20 +16,30 @@ class RandomStreams(Part, trusted=True):
     current: int = 0
 
     def __init__(self, count: int) -> None:
-        self.words, self.generator = np.random.default_rng().integers(2**64, size=(count, 4), dtype=np.uint64), PCG64()
+        self.words, self.generator = np.random.default_rng().integers(2**64, size=(count, 5), dtype=np.uint64), PCG64()
         self.words[:, 3] |= np.uint64(1)  # PCG's increment is odd
+        self.words[:, 4] = 0  # no half of a draw is left over
 
     def seed(self, copy: int, seed: int) -> None:
         """Give a copy the stream that a single env has after `reset(seed=seed)`."""
         state = np.random.PCG64(seed).state["state"]
-        self.words[copy] = (*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64))
+        self.words[copy] = (*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64), 0)
 
-    def random(self) -> float:
+    def load(self) -> PCG64:
+        """The current stream as a generator. Call `store` after drawing from it."""
         generator, words = self.generator, self.words[self.current]
         generator.high, generator.low = words[0], words[1]
         generator.increment_high, generator.increment_low = words[2], words[3]
-        draw = generator.random()
-        words[0], words[1] = generator.high, generator.low
+        generator.spare = words[4]
+        return generator
+
+    def store(self) -> None:
+        generator, words = self.generator, self.words[self.current]
+        words[0], words[1], words[4] = generator.high, generator.low, generator.spare
+
+    def random(self) -> float:
+        draw = self.load().random()
+        self.store()
         return draw
 
 

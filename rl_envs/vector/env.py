@@ -51,7 +51,7 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(env.observation_space, self.num_envs)
         self.action_space = batch_space(env.action_space, self.num_envs)
         self._also_fixed = ("np_random", *env._fixed)  # such as `slip`
-        self._arrays = StepArrays(self.num_envs, env.n_actions, self.max_episode_steps or NEVER)
+        self._arrays = StepArrays(self.num_envs, env.n_actions or 1, self.max_episode_steps or NEVER)
         self._views: dict[int, Any] = {}
         self._started = False
         self._build()
@@ -90,6 +90,12 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
 
     def _reset_copies(self, chosen: Array) -> None:
         raise NotImplementedError
+
+    def _take_actions(self, actions: Array) -> None:
+        """Check the actions' form, and put them where the compiled code reads them."""
+        if actions.shape != self._arrays.actions.shape or actions.dtype.kind not in "iu":
+            raise ValueError(f"actions must be {self.num_envs} integers, not {actions.dtype} of shape {actions.shape}")
+        self._arrays.actions[:] = actions
 
     def _step_copies(self) -> int:
         """Step every copy and return `ALL_VALID`, or step none and return a copy whose action is bad."""
@@ -135,13 +141,11 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Step every copy. If any action is outside the action space, none moves."""
         arrays, actions, mode = self._arrays, np.asarray(actions), self.autoreset_mode
-        if actions.shape != arrays.actions.shape or actions.dtype.kind not in "iu":
-            raise ValueError(f"actions must be {self.num_envs} integers, not {actions.dtype} of shape {actions.shape}")
+        self._take_actions(actions)
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before step()")
         if mode is DISABLED and arrays.ended.any():
             raise gym.error.ResetNeeded(f"copy {arrays.ended.argmax()} has ended: reset it with a reset_mask")
-        arrays.actions[:] = actions
         if (bad := self._step_copies()) != ALL_VALID:
             raise ValueError(f"action {actions[bad]} of copy {bad} is outside {self.single_action_space}")
         infos = self._reset_ended() if mode is SAME_STEP and arrays.ended.any() else self._infos()

@@ -118,7 +118,7 @@ def test_without_a_model_rollouts_are_capped_and_counted():
 
 
 def test_brief_episodes_are_sampled_more():
-    row = (results := compare([Fixed], "Blackjack-v1", 10, 2, n_evals=1)).statistics()[0]
+    row = (results := compare([Fixed], gym.Wrapper(gym.make("Blackjack-v1")), 10, 2, n_evals=1)).statistics()[0]
     assert "from 500 episodes" in results.summary()
     assert row["mean"] == pytest.approx(-0.183, abs=0.1)  # always sticking; the standard error is 0.03
 

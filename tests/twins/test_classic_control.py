@@ -19,6 +19,11 @@ CASES = [
     ("MountainCar-v0", {"force": 0.02, "gravity": 0.003, "goal_velocity": 0.03, "max_speed": 0.09}),
     ("Pendulum-v1", {}),
     ("Pendulum-v1", {"g": 9.81, "m": 0.7, "l": 1.3, "dt": 0.03, "max_torque": 1.1, "max_speed": 3}),
+    ("MountainCarContinuous-v0", {}),
+    ("MountainCarContinuous-v0", {"power": 0.03, "max_action": 0.7, "goal_velocity": 0.01, "max_position": 0.47}),
+    ("Acrobot-v1", {}),
+    ("Acrobot-v1", {"book_or_nips": "nips", "torque_noise_max": 0.3, "AVAIL_TORQUE": [-9, 0.1, 9], "MAX_VEL_2": 5}),
+    ("Acrobot-v1", {"LINK_LENGTH_1": 1.1, "LINK_MASS_2": 0.3, "LINK_COM_POS_2": 0.7, "LINK_MOI": 0.9, "dt": 0.13}),
 ]
 
 
@@ -93,6 +98,15 @@ def test_every_step_matches_and_the_env_carries_on(name, edits):
     np.testing.assert_array_equal(by_env(doubled, actions[:300]), by_env(real, actions[:300]))
 
 
+def test_acrobots_first_observations_round_as_numpys_float32_does():
+    env = started("Acrobot-v1")
+    twin = twin_of(env)
+    for _ in range(3000):
+        seen, _ = env.reset()
+        twin.pull()
+        assert (twin.dynamics.observe() == seen).all()
+
+
 def test_a_pole_that_has_already_fallen_earns_nothing():
     env = started("CartPole-v1")
     while not env.step(1)[2]:
@@ -115,6 +129,8 @@ def test_anything_else_has_no_twin():
     blind._get_obs = lambda: np.zeros(3, np.float32)
     wider.action_space = gym.spaces.Discrete(5)
     rescaled.action_space = gym.spaces.Box(-2, 2, (1,), np.float64)
-    others = [Subclass(), CartPoleEnv(render_mode="human"), started("Acrobot-v1"), started("MountainCarContinuous-v0")]
+    listed, doubled = started("MountainCarContinuous-v0"), started("Acrobot-v1")
+    listed.state, doubled.LINK_MOI = [0.1, 0.0], np.float32(2)
+    others = [Subclass(), CartPoleEnv(render_mode="human"), listed, doubled]
     for env in (patched, blind, wider, rescaled, *others):
         assert twin_of(env) is None

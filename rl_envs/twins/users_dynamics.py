@@ -1,0 +1,125 @@
+"""The twin of a user's own `DynamicsEnv`: the same dynamics, compiled, once that is seen to make no difference."""
+
+import copy
+import inspect
+import random
+import warnings
+from collections.abc import Hashable
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_envs.base import DynamicsEnv, check_spaces
+from rl_envs.compiled import Array, CompileError, Kernel, Part
+from rl_envs.compiled.kernel import switched_on, users_code_in
+from rl_envs.compiled.part import Reference, Scalar
+from rl_envs.compiled.random import PCG64
+from rl_envs.copying.generators import global_generators
+from rl_envs.global_random import GlobalRandom
+from rl_envs.twins.guard import Guard, guarded
+from rl_envs.twins.twin import DynamicsTwin, NoStandIn
+
+STEPS, EPISODE_STEPS = 200, 20
+RESET = -1
+
+_verdicts: dict[Hashable, str | None] = {}  # for each version of a user's code, why it cannot be compiled
+
+
+class UsersTwin(DynamicsTwin):
+    restored_by_a_seed = False  # its `reset` may leave some fields as they were
+    needs_replay = False  # the env runs this very code, and `obstacle` replays it compiled
+    dynamics: Guard
+
+    def __init__(self, env: DynamicsEnv) -> None:
+        super().__init__(env)
+        observations, actions = env.observation_space, env.action_space
+        try:
+            check_spaces(observations, actions)
+        except ValueError as error:
+            raise NoStandIn(str(error)) from None
+        if getattr(actions, "n", 0) != env.n_actions:
+            raise NoStandIn("its action space has been replaced")
+        self.dynamics = guarded(env.dynamics, observations, actions)
+        self.code = self.dynamics.layout(), users_code_in(self.dynamics.layout())
+        self.source = env.dynamics, self.code, repr(observations), repr(actions)
+        if isinstance(observations, spaces.MultiDiscrete):
+            self.observe = self._unravel
+
+    def _unravel(self, indices: Array) -> Array:
+        numbers = np.stack(np.unravel_index(indices, self.dynamics.counts), axis=-1)
+        return numbers.reshape(*np.shape(indices), *self.env.observation_space.shape)
+
+    def check_compilable(self) -> None:
+        super().check_compilable()
+        if obstacle := self.obstacle():
+            warnings.warn(f"{type(self.env.dynamics).__name__} runs as slow Python: {obstacle}", stacklevel=1)
+            raise NoStandIn(obstacle)
+
+    def obstacle(self) -> str | None:
+        """Why compiled code would not do as the env does, or None if it would."""
+        dynamics = self.env.dynamics
+        for name in dir(type(dynamics)):
+            field, shared = dynamics.fields.get(name), inspect.getattr_static(type(dynamics), name)
+            if (isinstance(field, Scalar) and shared is not field) or (callable(shared) and name in vars(dynamics)):
+                return f"{name} has been replaced. Set fields on the instance, and write methods in the class"
+            if isinstance(field, Reference):
+                field.__set__(dynamics, getattr(dynamics, name))  # a resize in place may have moved its memory
+        generators = random, np.random, *global_generators()
+        if any(getattr(value, "__self__", value) is one for value in self.code[1] for one in generators):
+            return "it draws from a global generator. Draw from the argument `random` of reset and step"
+        if switched_on("NUMBA_DISABLE_JIT"):
+            return None
+        if self.code not in _verdicts:
+            _verdicts[self.code] = _try_compiled(self.env)
+        return _verdicts[self.code]
+
+
+class Trial(Part):
+    """One compiled step at a time."""
+
+    guard: Guard
+    random: PCG64
+    actions: Array
+    reward: float
+    terminated: bool
+
+    def advance(self, step: int) -> None:
+        """Take that action of `actions`, or reset."""
+        if step == RESET:
+            self.reward, self.terminated = 0.0, False
+            self.guard.reset(self.random)
+        else:
+            self.reward, self.terminated = self.guard.step(self.actions[step], self.random)
+        self.guard.observe()
+
+
+def _try_compiled(original: DynamicsEnv) -> str | None:
+    """Play a copy of the dynamics as Python, and another compiled. Errors in the first are the user's to see."""
+    observations, space = original.observation_space, copy.deepcopy(original.action_space)
+    env = DynamicsEnv(copy.deepcopy(original.dynamics), observations, space)
+    guard = guarded(copy.deepcopy(original.dynamics), observations, space)
+    space.seed(0)
+    trial = Trial(guard=guard, random=PCG64(), actions=np.array([space.sample() for _ in range(STEPS)]))
+    env.np_random = np.random.default_rng(0)
+    trial.random.copy_from(env.np_random)
+    moves, expected, terminated = [], [], True
+    with GlobalRandom(0):
+        for step, action in enumerate(trial.actions):
+            if terminated or step % EPISODE_STEPS == 0:
+                moves.append(RESET)
+                expected.append([*np.ravel(env.reset()[0]), 0.0, False])
+            observation, reward, terminated, *_ = env.step(action)
+            moves.append(step)
+            expected.append([*np.ravel(observation), reward, terminated])
+    try:
+        advance = Kernel(trial, "advance").call
+        for move, outcome in zip(moves, expected, strict=True):
+            advance(move)
+            if not np.allclose([*guard.observation, trial.reward, trial.terminated], outcome, 1e-9, 1e-12):
+                return "compiled, it gives other results. Keep its state in float64 or int64, and in its fields"
+    except CompileError as error:
+        cause = str(error).rpartition("\n")[0]  # the last line says how to run it as Python
+        return f"{cause}\nDeclare every attribute in the class, as in `x: float`, and use only numbers and arrays"
+    except Exception as error:
+        return f"compiled, it raises {type(error).__name__}: {error}"
+    return None
