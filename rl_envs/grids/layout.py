@@ -25,7 +25,7 @@ def read_layout(layout: Layout, tiles: Collection[str]) -> tuple[str, ...]:
 
     Where `tiles` maps the characters to what they mean, a layout that can be read in two ways is refused.
     """
-    text = _text(layout).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = layout_text(layout)
     used = set(text)
     blanks = {character for character in used if character.isspace()}
     packed = text.translate(dict.fromkeys(map(ord, blanks - {"\n"})))
@@ -58,6 +58,11 @@ def read_layout(layout: Layout, tiles: Collection[str]) -> tuple[str, ...]:
                 f"{len(rows[0])} cells. For the first, write . for floor; for the second, take the spaces out"
             )
     return rows
+
+
+def layout_text(layout: Layout) -> str:
+    """The text of `layout`, with plain line ends and no byte-order mark."""
+    return _text(layout).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check_meaning_of_f(cells: Mapping[str, Tile]) -> None:

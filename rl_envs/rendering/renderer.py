@@ -8,12 +8,15 @@ from rl_envs.compiled import Array
 from rl_envs.finite import FiniteEnv
 from rl_envs.grids import GridWorld
 from rl_envs.rendering import canvas, chain
+from rl_envs.rendering.access_control import AccessScene
 from rl_envs.rendering.bandit import BanditScene
 from rl_envs.rendering.blackjack import BlackjackScene
 from rl_envs.rendering.canvas import Size
 from rl_envs.rendering.car_rental import RentalScene
+from rl_envs.rendering.counterexamples import BairdScene, InfiniteVarianceScene
 from rl_envs.rendering.graph import GraphScene
 from rl_envs.rendering.grid import GridScene
+from rl_envs.rendering.racetrack import RacetrackScene
 from rl_envs.rendering.scene import Scene
 from rl_envs.rendering.window import NoDisplayError, Window
 
@@ -27,6 +30,10 @@ SCENES: dict[type, type[Scene]] = {
     problems.ShortCorridor: chain.CorridorScene,
     problems.MaximizationBias: chain.BiasScene,
     problems.RiverSwim: chain.RiverScene,
+    problems.Racetrack: RacetrackScene,
+    problems.AccessControl: AccessScene,
+    problems.Baird: BairdScene,
+    problems.InfiniteVariance: InfiniteVarianceScene,
 }
 
 

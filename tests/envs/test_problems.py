@@ -122,3 +122,35 @@ def test_random_mdps(branching, make, solver):
     assert ((first.t > 0).sum(axis=2) == branching).all()
     assert first.t.sum(axis=2) == approx(0.9)
     assert (first.r != second.r).all()
+
+
+def test_access_control_gains(make, solver):
+    env = make("AccessControl")
+    model, (free, customer) = solver(env), np.divmod(np.arange(44), 4)
+
+    def gain(accept):
+        policy = np.column_stack([1 - accept * (free > 0), accept * (free > 0)])
+        chain = np.einsum("sa,sat->st", policy, model.t)
+        return model.start(np.linalg.matrix_power(chain, 4096) @ (policy * model.r).sum(axis=1))
+
+    best, learned = (free >= np.array(fewest)[customer] for fewest in ([11, 4, 1, 1], [6, 4, 2, 1]))
+    assert list(map(gain, [1, 0.5, best, learned])) == approx([2.181413, 1.698242, 2.747642, 2.743948], abs=1e-6)
+    assert np.array_equal(env.state_of(free, customer), np.arange(44))
+    assert env.P[3][1] == env.P[3][0] and env.mdp.legal[:, 1].tolist() == (free > 0).tolist()
+
+
+def test_expected_td_diverges_on_bairds_star(make, solver):
+    env = make("Baird")
+    model, x, w = solver(env), env.features, env.initial_weights
+    behaving, target = (np.einsum("sa,sat->st", p, model.t) for p in (env.behavior_policy, env.target_policy))
+    assert behaving == approx(np.full((7, 7), 1 / 7)) and not model.r.any()
+    for _ in range(1000):
+        w = w + 0.01 * x.T @ (0.99 * target @ x @ w - x @ w) / 7
+    assert w == approx([114.4337] * 6 + [6.85, 335.0012], abs=1e-4)
+
+
+def test_the_example_of_infinite_variance(make, solver):
+    env = make("InfiniteVariance")
+    model = solver(env)
+    assert [model.evaluate(env.target_policy)[0], model.evaluate(env.behavior_policy)[0]] == approx([1, 1 / 11])
+    assert env.behavior_policy[0] @ model.t[0, :, 0] == approx(0.45)

@@ -24,6 +24,8 @@ UNUSUAL = [
     ("RandomMDP", {"n_states": 1, "n_actions": 1}),
     ("RandomMDP", {"n_states": 400, "n_actions": 100}),
     ("Gambler", {"goal": 2}),
+    ("Racetrack", {"layout": "S" + "." * 900 + "F", "max_speed": 1}),
+    ("AccessControl", {"n_servers": 200, "payments": [1]}),
     ("CarRental", {"max_cars": 1, "max_move": 0}),
     ("Bandit", {"n_arms": 1, "std": 0.0}),
     ("Bandit", {"n_arms": 5000, "drift": 0.1}),
