@@ -69,7 +69,9 @@ def row_18() -> list[Result]:
         own = DynamicsEnv(dynamics, built_in.observation_space, built_in.action_space)
         own = gym.wrappers.TimeLimit(own, built_in.spec.max_episode_steps)
         rates = _rates(agent, policy, (own, steps, True), (built_in, steps, True))
-        results.append(Result(f"{agent.__name__} on a user's {type(dynamics).__name__}", *rates, "steps/s", id, 0.7, 0.9))
+        results.append(
+            Result(f"{agent.__name__} on a user's {type(dynamics).__name__}", *rates, "steps/s", id, 0.7, 0.9)
+        )
     return results
 
 

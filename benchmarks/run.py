@@ -33,14 +33,14 @@ def print_row(row, module):
 
 def main(wanted):
     sources = {path.stem: path.read_text(encoding="utf-8") for path in HERE.glob("*.py")}
-    modules = {int(row): name for name, text in sources.items() for row in re.findall(r"^def row_(\d+)", text, re.M)}
+    rows = [(int(row), name) for name, text in sources.items() for row in re.findall(r"^def row_(\d+)", text, re.M)]
     # These two pin OpenBLAS to old kernels, which would slow the peers.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     print("| Row | Work | Ours | Peer | Ratio | Floor | Goal |\n|---|---|---|---|---|---|---|")
-    for row in wanted or sorted(modules):
+    for row, module in sorted(pair for pair in rows if not wanted or pair[0] in wanted):
         pin = row not in ALL_CORES and hasattr(os, "sched_setaffinity")
         one_core = (lambda: os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})) if pin else None
-        code = f"import run; run.print_row({row}, {modules[row]!r})"
+        code = f"import run; run.print_row({row}, {module!r})"
         print(python("-c", code, cwd=HERE, env=environment, preexec_fn=one_core), end="", flush=True)
 
 
