@@ -50,17 +50,16 @@ def is_library(module: str | None) -> bool:
 
 def _outside_names(code: types.CodeType, scope: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """The globals, modules and environment variables that `code` names, with their values."""
-    for name in code.co_names:
-        if name in scope:
-            yield name, scope[name]
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _outside_names(constant, scope)
-        elif isinstance(constant, str) and constant.isupper() and constant in os.environ:
-            yield constant, os.environ[constant]
     for instruction in dis.get_instructions(code):
-        if instruction.opname == "IMPORT_NAME" and instruction.argval in sys.modules:
-            yield from [] if is_library(name := instruction.argval) else [(name, sys.modules[name])]
+        operation, name = instruction.opname, instruction.argval
+        if isinstance(name, types.CodeType):
+            yield from _outside_names(name, scope)
+        elif operation in ("LOAD_GLOBAL", "LOAD_NAME") and name in scope:
+            yield name, scope[name]
+        elif operation == "IMPORT_NAME" and name in sys.modules and not is_library(name):
+            yield name, sys.modules[name]
+        elif operation == "LOAD_CONST" and isinstance(name, str) and name.isupper() and name in os.environ:
+            yield name, os.environ[name]
 
 
 class _Reader:

@@ -1,7 +1,6 @@
 """Keeping a run's random numbers apart from the caller's, and from those of other runs."""
 
 import contextlib
-import functools
 import inspect
 import random
 import sys
@@ -51,7 +50,6 @@ def _generators_in_classes(env: Any) -> dict[str, Any]:
     return {name: getattr(value, "bit_generator", value) for name, value in found if type(value) in GENERATORS}
 
 
-@functools.lru_cache(64)
 def _scopes(cls: type) -> list[Mapping[str, Any]]:
     """The attributes of `cls` and its bases, and the globals of their methods."""
     attributes = [vars(base) for base in cls.__mro__]

@@ -55,7 +55,7 @@ def _generators(roots: list[Any], seen: dict[int, Any]) -> Iterator[Any]:
         kind = type(item)
         if issubclass(kind, np.random.Generator):
             waiting.append(item.bit_generator)
-        elif issubclass(kind, GENERATORS) or (kind.__name__, kind.__module__) == ("Generator", "torch._C"):
+        elif issubclass(kind, GENERATORS) or (kind.__name__ == "Generator" and kind.__module__ == "torch._C"):
             yield item
         else:
             waiting += [part for part in _parts(item) if type(part) not in PLAIN][::-1]

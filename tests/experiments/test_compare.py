@@ -269,3 +269,9 @@ def test_scoring_passes_masks_to_our_agents_and_to_maskable_ppo():
     assert {run.status for runs in results.runs.values() for run in runs} == {"finished"}
     assert [row["mean"] for row in results["sampled"].statistics()] == [-3, -3]
     assert all(row["exact"] and 0 < row["mean"] <= row["optimal"] + 1e-9 for row in results["exact"].statistics())
+
+
+def test_an_env_that_keeps_its_state_in_a_native_library_can_be_scored():
+    pytest.importorskip("Box2D")
+    env = partial(gym.make, "LunarLander-v3", max_episode_steps=3)
+    assert compare([Fixed], env, 10, 1, n_evals=1, n_eval_episodes=1).runs["Fixed"][0].status == "finished"

@@ -169,6 +169,14 @@ def test_the_files_of_version_0_1_are_left_whole(run, tmp_path):
     assert Run(**json.loads(line)).policy == [-500]
 
 
+def test_a_fingerprint_ignores_a_global_that_is_only_named_like_an_attribute():
+    def digest(value):
+        exec(f"size = {value}\ndef read(env): return env.size", names := {"__name__": "__main__"})
+        return fingerprint(names["read"])
+
+    assert digest(1) == digest(2)
+
+
 def test_a_fingerprint_sees_environment_variables_and_imports_inside_functions(monkeypatch):
     def reward():
         import my_settings

@@ -134,6 +134,14 @@ def test_a_modules_generator_gives_the_same_runs_on_workers(module):
     assert without_times(one) == without_times(two) and len(set(two.online_returns["q"])) == 6
 
 
+@pytest.mark.filterwarnings("error:Runs are done in this process")
+def test_a_scripts_env_stays_on_the_workers_when_it_is_sent_again():
+    exec(PAYING, script := {"__name__": "__main__"})
+    assert scores_on_workers(script["Noisy"]) == scores_on_workers(script["Noisy"]())
+    script["PAY"] = 5.0
+    assert scores_on_workers(script["Paying"]) == [5] * 4
+
+
 @contextlib.contextmanager
 def process(*arguments, folder):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
