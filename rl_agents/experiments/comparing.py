@@ -1,9 +1,8 @@
 """`compare`: several agents, on one env or several, over many seeds."""
 
-import contextlib
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -78,27 +77,21 @@ def compare(
         task = make_task(name, factory, seed, points, horizon, n_eval_episodes, thresholds[name])
         outcomes += [Outcome(agent, make_job(agent, make, task, seeds)) for agent, make in makers.items()]
 
+    options = n_jobs, scheduler, progress_bar
+    stores = [] if store is None else [Store(Path(store).expanduser(), outcome.job) for outcome in outcomes]
     done: list[dict[int, Run]] = [{} for _ in outcomes]
-    stores = [] if store is None else [Store(Path(store).expanduser(), o.job) for o in outcomes]
-
-    def run(seeds_of_each: list[list[int]]) -> Iterator[tuple[int, list[Run]]]:
-        work = [(outcome.job, own) for outcome, own in zip(outcomes, seeds_of_each, strict=False)]
-        with _progress(sum(map(len, seeds_of_each)) * bool(progress_bar)) as advance:
-            for number, runs in workers.run_all(work, n_jobs, scheduler):
-                done[number].update((run.seed, run) for run in runs)
-                advance(len(runs))
-                yield number, runs
-
-    list(run([each.seeds_to_repeat() for each in stores]))
+    for number, run in _run_all([(each.job, each.seeds_to_repeat()) for each in stores], *options):
+        done[number][run.seed] = run
     for number, each in enumerate(stores):
         done[number], outcomes[number].key = each.reusable(done[number]), each.path.stem
-    missing = [[seed for seed in seeds if seed not in runs] for runs in done]
-    for number, runs in run(missing):
+    work = [(o.job, [seed for seed in seeds if seed not in runs]) for o, runs in zip(outcomes, done, strict=True)]
+    for number, run in _run_all(work, *options):
+        done[number][run.seed] = run
         if stores:
-            stores[number].add(runs)
+            stores[number].add([run])
     for outcome, by_seed in zip(outcomes, done, strict=True):
         outcome.runs = [by_seed[seed] for seed in seeds]
-    return Results(outcomes, n_reused=len(outcomes) * n_seeds - sum(map(len, missing)))
+    return Results(outcomes, n_reused=sum(n_seeds - len(missing) for _, missing in work))
 
 
 def evaluation_points(total: int, n_evals: int | None) -> tuple[int, ...]:
@@ -115,15 +108,14 @@ def _by_env(name: str, value: Any, envs: dict[str, EnvFactory]) -> dict[str, Any
     return {env: value.get(env) for env in envs}
 
 
-@contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    if not total:
-        yield lambda _: None
+def _run_all(work: workers.Work, n_jobs: int, scheduler: Any, progress_bar: bool) -> Iterator[tuple[int, Run]]:
+    runs, total = workers.run_all(work, n_jobs, scheduler), sum(len(seeds) for _, seeds in work)
+    if not (progress_bar and total):
+        yield from runs
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        bar = progress.add_task("Runs", total=total)
-        yield lambda runs: progress.advance(bar, runs)
+        yield from progress.track(runs, total, description="Runs")

@@ -20,6 +20,7 @@ class Store:
 
     def __init__(self, folder: Path, job: Job) -> None:
         folder.mkdir(parents=True, exist_ok=True)
+        self.job = job
         key, self._files = job.fingerprint(), dict[Path, dict[int, Run]]()
         while (path := folder / f"{key}-{len(self._files) + 1}.jsonl").exists():
             self._files[path] = _read(path, len(job.task.points))

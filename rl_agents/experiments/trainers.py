@@ -13,21 +13,17 @@ from rl_envs.wrappers import sb3_class
 Evaluate = Callable[[], object]
 
 
-class EpisodeTotals(NamedTuple):
-    """Running totals at the end of each episode, or group of episodes: of steps, of episodes and of return."""
+class Episodes(NamedTuple):
+    """The step at which each episode ended, and its return."""
 
     steps: np.ndarray
-    counts: np.ndarray
     returns: np.ndarray
 
     def mean_returns(self, starts: Any, ends: Any) -> np.ndarray:
         """The mean return of the episodes that ended in each span of steps, or else of the latest before it."""
-        if not len(self.steps):
-            return np.full(len(ends), np.nan)
-        last = self.steps.searchsorted(ends, "right") - 1
-        before = np.minimum(self.steps.searchsorted(starts, "right"), np.maximum(last, 0)) - 1
-        returns, counts = (np.where(before < 0, 0, totals[before]) for totals in (self.returns, self.counts))
-        return np.where(last < 0, np.nan, (self.returns[last] - returns) / np.maximum(self.counts[last] - counts, 1))
+        totals, last = np.append(0, self.returns.cumsum()), self.steps.searchsorted(ends, "right")
+        first = np.minimum(self.steps.searchsorted(starts, "right"), last - 1)
+        return np.where(last == 0, np.nan, (totals[last] - totals[first]) / (last - first))
 
 
 class Trainer:
@@ -67,12 +63,9 @@ class Trainer:
     def steps(self) -> int:
         return 0 if self.agent is None else self.agent.num_timesteps
 
-    def episodes(self) -> EpisodeTotals:
+    def episodes(self) -> Episodes:
         history = History() if self.agent is None else self.agent.history
-        if history.n_episodes == len(history):
-            return EpisodeTotals(history.timesteps, np.arange(1, len(history) + 1), history.returns.cumsum())
-        counts = history.episodes
-        return EpisodeTotals(history.timesteps, counts, (history.returns * np.diff(counts, prepend=0)).cumsum())
+        return Episodes(history.timesteps, history.returns)
 
 
 class GenericTrainer(Trainer):
@@ -110,9 +103,8 @@ class GenericTrainer(Trainer):
             self._pending.pop()
             self._evaluate()
 
-    def episodes(self) -> EpisodeTotals:
-        steps, returns = np.reshape(self._ended, (-1, 2)).T
-        return EpisodeTotals(steps, np.arange(1, len(steps) + 1), returns.cumsum())
+    def episodes(self) -> Episodes:
+        return Episodes(*np.reshape(self._ended, (-1, 2)).T)
 
 
 class StepListener(gym.Wrapper[Any, Any, Any, Any]):

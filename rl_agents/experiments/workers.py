@@ -42,26 +42,24 @@ class Batch(NamedTuple):
     seeds: list[int]
 
 
-Answer = tuple[int, list[int], list[Run] | str]
-"""A batch's number and seeds, and its runs or else why the worker could not do them."""
+Answer = tuple[int, list[Run] | str]
+"""A job's number, and a batch of its runs or else why the worker could not do them."""
 
 
-def run_all(work: Work, n_jobs: int, scheduler: Any) -> Iterator[tuple[int, list[Run]]]:
+def run_all(work: Work, n_jobs: int, scheduler: Any) -> Iterator[tuple[int, Run]]:
     """Do each job for its seeds. Runs are yielded soon after they end, with the number of their job.
 
     Whatever the workers cannot be trusted with is done in this process.
     """
-    left = [dict.fromkeys(seeds) for _, seeds in work]
-    for number, seeds, runs in _on_workers(work, n_jobs, scheduler):
-        if isinstance(runs, str):
-            warnings.warn(f"Runs are done in this process, because in a worker {runs}", stacklevel=2)
+    left = [set(seeds) for _, seeds in work]
+    for number, answer in _on_workers(work, n_jobs, scheduler):
+        if isinstance(answer, str):
+            warnings.warn(f"Runs are done in this process, because in a worker {answer}", stacklevel=2)
             continue
-        for seed in seeds:
-            del left[number][seed]
-        yield number, runs
+        left[number] -= {run.seed for run in answer}
+        yield from ((number, run) for run in answer)
     for number, (job, _) in enumerate(work):
-        for run in ScoredRuns(job).runs(list(left[number])):
-            yield number, [run]
+        yield from ((number, run) for run in ScoredRuns(job).runs(sorted(left[number])))
 
 
 def _on_workers(work: Work, n_jobs: int, scheduler: Any) -> Iterator[Answer]:
@@ -127,7 +125,7 @@ def _do(batch: Batch, source: str | None = None) -> Answer:
     if getattr(_this_worker, "token", None) != batch.token:
         _this_worker.runner, _this_worker.token = _checked_runner(batch), batch.token
     runner = _this_worker.runner
-    return batch.number, batch.seeds, runner if isinstance(runner, str) else list(runner.runs(batch.seeds))
+    return batch.number, runner if isinstance(runner, str) else list(runner.runs(batch.seeds))
 
 
 def _checked_runner(batch: Batch) -> ScoredRuns | str:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from rl_agents.experiments import statistics
 from rl_agents.experiments.comparing import evaluation_points
-from rl_agents.experiments.trainers import EpisodeTotals
+from rl_agents.experiments.trainers import Episodes
 
 DRAWS = {
     "normal": (lambda random, shape: random.normal(3, 2, shape), 3.0),
@@ -58,5 +58,5 @@ def test_online_means_match_a_plain_count(episodes, start, width):
     ends, returns = np.cumsum([length for length, _ in episodes]), np.array([r for _, r in episodes], float)
     inside, before = returns[(ends > start) & (ends <= start + width)], returns[ends <= start]
     expected = inside.mean() if len(inside) else before[-1] if len(before) else np.nan
-    totals = EpisodeTotals(ends, np.arange(1, len(ends) + 1), returns.cumsum())
+    totals = Episodes(ends, returns)
     np.testing.assert_allclose(totals.mean_returns([start], [start + width]), [expected])
