@@ -27,7 +27,7 @@ def class_generators(env: Any) -> dict[str, Any]:
     """The spaces and generators that `env` has from its class, and so shares with every other instance."""
     found = {name: value for cls in reversed(type(env).__mro__) for name, value in vars(cls).items()}
     own, kinds = vars(env), (gym.Space, *GENERATORS)
-    return {name: value for name, value in found.items() if issubclass(type(value), kinds) and name not in own}
+    return {name: found[name] for name in sorted(found) if issubclass(type(found[name]), kinds) and name not in own}
 
 
 def reseed(env: gym.Env[Any, Any], seed: int) -> None:
