@@ -148,7 +148,7 @@ def test_policy(name):
     def expected():
         return np.array(answers(actor.weights[:10].reshape(5, 2) @ state.x, actor.weights))
 
-    policy.consider(state)
+    policy.prepare_at(state)
     np.testing.assert_allclose([policy.log_probability(action), policy.entropy()], expected())
     policy.differentiate(action, 1.5, 0.3, actor.slopes[0], gradient)
     actor.add_slopes(state, gradient)
@@ -159,7 +159,7 @@ def test_policy(name):
 def test_gaussian_draws():
     actor, random = ready(DenseLinear(1, 2, n_spare=2)), Random().seed(0, "test")
     policy = Gaussian(actor)
-    policy.consider(State(np.ones(1), None))
+    policy.prepare_at(State(np.ones(1), None))
     draws = np.array([policy.draw(random).copy() for _ in range(4000)])
     for j in range(2):
         assert stats.kstest(draws[:, j], stats.norm(actor.weights[j], np.exp(actor.weights[2 + j])).cdf).pvalue > 1e-3
