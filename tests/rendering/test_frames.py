@@ -5,6 +5,7 @@ import sys
 
 import gymnasium as gym
 import numpy as np
+import pygame
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -223,3 +224,9 @@ def test_gymnasiums_and_sb3s_video_recorders(tmp_path):
         (path,) = (tmp_path / folder).glob("*.mp4")
         meta, *frames = ffmpeg.read_frames(str(path))
         assert meta["size"] == (768, 256) and len(frames) >= 5
+
+
+def test_a_line_has_its_width():
+    surface = pygame.Surface((20, 20))
+    canvas.line(surface, (2, 10), (18, 10), (255, 255, 255), 5)
+    assert [surface.get_at((10, y)).r for y in range(7, 14)] == [0, 255, 255, 255, 255, 255, 0]
