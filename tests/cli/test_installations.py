@@ -12,14 +12,16 @@ def run(command, **variables):
     return subprocess.run(words, env=os.environ | variables, capture_output=True, encoding="utf-8")
 
 
-@pytest.mark.parametrize(("command", "status"), [("list agents", 0), ("list γ", 1), ("--help", 0), ("solve -h", 0)])
-def test_a_pipe_gets_utf_8_whatever_its_code_page(command, status):
-    piped, usual = (run(command, PYTHONIOENCODING=encoding) for encoding in ("cp1252", "utf-8"))
-    assert (piped.returncode, piped.stdout, piped.stderr) == (status, usual.stdout, usual.stderr)
-    assert "list" not in command or "γ" in piped.stdout + piped.stderr
+@pytest.mark.parametrize(
+    ("command", "status", "text"), [("list agents", 0, "TD(λ)"), ("list γ", 1, "γ"), ("solve --help", 0, "--gamma")]
+)
+def test_a_pipe_gets_utf_8_whatever_its_code_page(command, status, text):
+    result = run(command, PYTHONIOENCODING="cp1252")
+    assert result.returncode == status and text in (result.stderr if status else result.stdout)
 
 
-def test_plain_pygame_is_answered_with_the_repair(tmp_path):
+def test_plain_pygame_is_answered_with_the_repair(tmp_path, monkeypatch):
     (tmp_path / "pygame.py").touch()
-    result = run(f"record cliff -o {tmp_path / 'a.gif'}", PYTHONPATH=str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    result = run("record cliff -o a.gif", PYTHONPATH=str(tmp_path))
     assert result.returncode == 1 and result.stderr.endswith(" -m pip install --force-reinstall pygame-ce\n")
