@@ -28,18 +28,25 @@ def solve(
         int | None, typer.Option(parser=options.count, metavar="N", help="Plan for only this many steps.")
     ] = None,
     method: Annotated[str, typer.Option(help=", ".join(METHODS) + ".")] = "auto",
+    average_reward: Annotated[
+        bool, typer.Option("--average-reward", help="Maximise the long-run reward for each step.")
+    ] = False,
     env_set: options.EnvSettings = None,
     json: options.Json = False,
 ) -> None:
     """Compute an env's optimal values and actions from its model."""
     env, planner = options.make_env(env_id, env_set), METHODS[checks.one_of("--method", method.lower(), METHODS)]
+    if average_reward and planner is planning.value_iteration:
+        raise ValueError("--average-reward needs --method auto or policy-iteration")
     try:
-        solution = planner(env, gamma, horizon)
+        solution = planner(env, gamma, horizon, **({"average_reward": True} if average_reward else {}))
     except planning.UnboundedError as error:
         limit = time_limit(env) or 100
-        raise ValueError(f"{error} (try --gamma 0.9 or --horizon {limit})") from error
+        raise ValueError(f"{error} (try --gamma 0.9 or --horizon {limit}, or --average-reward)") from error
     facts = {"env": full_env_id(env_id), "gamma": gamma, "horizon": horizon}
     facts |= {name: getattr(solution, name) for name in ("start_value", "converged", "error_bound", "reason")}
+    if average_reward:
+        facts |= {"gain": solution.gain, "gain_error_bound": solution.gain_error_bound}
     if json:
         print(json_text(facts | {"v": solution.v, "policy": solution.policy}))
         return
@@ -52,5 +59,9 @@ def solve(
     notes = [f"{STATES_PRINTED} of {len(states):,} are shown; --json gives all."] * (len(states) > STATES_PRINTED)
     reach = "no time limit" if horizon is None else f"a horizon of {horizon:,}"
     print(Summary.of([TextTable("Reachable states", ("state", "optimal actions", "value"), rows, notes, n_names=2)]))
+    if average_reward:
+        print(f"\n{facts['env']} for the average reward, with differential values: {solution.reason}.")
+        print(f"Optimal gain from the start: {solution.gain:.10g} (error at most {solution.gain_error_bound:.2g})")
+        return
     print(f"\n{facts['env']} with gamma {gamma:g} and {reach}: {solution.reason}.")
     print(f"Optimal value from the start: {solution.start_value:.10g} (error at most {solution.error_bound:.2g})")

@@ -21,14 +21,17 @@ class Backup(CompiledMDP, trusted=True):
     v: Array
     q: Array
     best: Array
+    reward: Array
 
     def __init__(self, mdp: FiniteMDP, pairs: Pairs, gamma: float) -> None:
         super().__init__(mdp)
         self.pairs, self.gamma = pairs, gamma
+        self.reward = pairs.reward
         self.v, self.q, self.best = np.zeros(0), np.zeros((0, 0)), np.zeros(0)
 
-    def look_ahead(self, v: Array) -> tuple[Array, Array]:
+    def look_ahead(self, v: Array, rewards: bool = True) -> tuple[Array, Array]:
         """q(s, a) = r(s, a) + γ Σ p(s′|s, a) v(s′), and its maximum over the legal actions of each state."""
+        self.reward = self.pairs.reward if rewards else np.zeros_like(self.pairs.reward)
         self.v, self.q, self.best = v, np.empty((self.n_states, self.n_actions)), np.empty(self.n_states)
         self.run("back_up_all")
         return self.q, self.best
@@ -41,7 +44,7 @@ class Backup(CompiledMDP, trusted=True):
                 for outcome in range(self.offsets[pair], self.offsets[pair + 1]):
                     if self.continues(outcome):
                         later += self.probabilities[outcome] * self.v[self.next_states[outcome]]
-                q = self.q[state, action] = self.pairs.reward[state, action] + self.gamma * later
+                q = self.q[state, action] = self.reward[state, action] + self.gamma * later
                 if q > best and self.pairs.legal[state, action]:
                     best = q
             self.best[state] = best

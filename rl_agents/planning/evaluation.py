@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_agents.planning.average import differential_values, wants_average
 from rl_agents.planning.chain import Chain, Values, why_unbounded
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, distance, expectation
@@ -25,6 +26,7 @@ def policy_evaluation(
     sweeps: int | None = None,
     *,
     deterministic: bool = False,
+    average_reward: bool = False,
 ) -> Solution:
     """The values of a policy, exact by default. A state from which rewards add up without end is worth ±inf.
 
@@ -34,11 +36,14 @@ def policy_evaluation(
     :param horizon: count only this many steps.
     :param sweeps: instead, give the estimate after exactly this many synchronous sweeps from zero.
     :param deterministic: whether an agent acts as in `predict(deterministic=True)`.
+    :param average_reward: instead, give the `gain` and the differential values.
     """
     if horizon is not None and sweeps is not None:
         raise ValueError("give either horizon or sweeps, not both")
     reader = PolicyReader(problem)
     evaluation = Evaluation(Problem(reader.model, gamma), reader.probabilities(policy, deterministic), Progress())
+    if wants_average(average_reward, gamma, horizon=horizon, sweeps=sweeps):
+        return differential_values(evaluation.task, evaluation.table, evaluation.progress)
     if horizon is not None:
         return evaluation.over(whole("horizon", horizon, 1, NEVER))
     if sweeps is None:

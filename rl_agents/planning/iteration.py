@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_agents.planning.average import best_gain, wants_average
 from rl_agents.planning.bounds import StoppingRule
 from rl_agents.planning.chain import Chain
 from rl_agents.planning.evaluation import Evaluation
@@ -30,6 +31,7 @@ def policy_iteration(
     theta: float | None = None,
     evaluation_sweeps: int | None = None,
     max_iterations: int = MAX_IMPROVEMENTS,
+    average_reward: bool = False,
 ) -> Solution:
     """The optimal policy, or the best ε-greedy one. `policies` of the result holds each policy on the way.
 
@@ -37,17 +39,25 @@ def policy_iteration(
     :param gamma: the discount.
     :param horizon: plan for only this many steps. One backward pass is then exact, so there is nothing to iterate.
     :param epsilon: the chance of a random legal action, which the values then include.
-    :param initial_policy: `"uniform"`, or anything that `policy_table` takes. None heads for the episode's end.
+    :param initial_policy: `"uniform"`, or anything that `policy_table` takes. None heads for the episode's end, or
+        is uniform with `average_reward`.
     :param theta: evaluate as the book does: sweep on from the last values, at first zero, until none changes by more
         than this. By default, each evaluation solves the linear system.
     :param evaluation_sweeps: evaluate by at most this many sweeps, which is truncated policy iteration.
     :param max_iterations: stop after this many improvements.
+    :param average_reward: maximise the long-run reward for each step, as in `solve`.
     """
     settings: dict[str, Any] = {
         "initial_policy": initial_policy,
         "theta": theta,
         "evaluation_sweeps": evaluation_sweeps,
     }
+    if wants_average(average_reward, gamma, horizon=horizon, theta=theta, evaluation_sweeps=evaluation_sweeps):
+        task = Problem((reader := PolicyReader(problem)).model, gamma)
+        table = _first_policy(task, reader, None, "uniform" if initial_policy is None else initial_policy)
+        return best_gain(
+            task, table, Progress(), number("epsilon", epsilon, 0, 1), whole("max_iterations", max_iterations, 0)
+        )
     if horizon is None:
         return last(policy_iteration_steps(problem, gamma, epsilon=epsilon, max_iterations=max_iterations, **settings))
     if epsilon or any(value is not None for value in settings.values()):

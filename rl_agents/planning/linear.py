@@ -14,27 +14,29 @@ FACTOR_SIZE = 2000
 KRYLOV_STEPS = 100
 
 
-def fixed_point(rows: Array, columns: Array, weights: Array, b: Array) -> Array:
+def fixed_point(rows: Array, columns: Array, weights: Array, b: Array, transposed: bool = False) -> Array:
     """The solution for each column of `b`, or NaN where rounding makes the system singular.
 
-    M is the sum of `weights` at (`rows`, `columns`).
+    M is the sum of `weights` at (`rows`, `columns`). With `transposed`, solve x = b + x M, where M may have any sign.
     """
     n = len(b)
     try:
         if n <= DENSE_SIZE:
-            return np.linalg.solve(np.eye(n) - np.bincount(rows * n + columns, weights, n * n).reshape(n, n), b)
-        return _interruptibly(lambda: _solve_sparse(rows, columns, weights, b))
+            matrix = np.eye(n) - np.bincount(rows * n + columns, weights, n * n).reshape(n, n)
+            return np.linalg.solve(matrix.T if transposed else matrix, b)
+        return _interruptibly(lambda: _solve_sparse(rows, columns, weights, b, transposed))
     except np.linalg.LinAlgError:
         return np.full_like(b, np.nan)
 
 
-def _solve_sparse(rows: Array, columns: Array, weights: Array, b: Array) -> Array:
+def _solve_sparse(rows: Array, columns: Array, weights: Array, b: Array, transposed: bool) -> Array:
     """Chains that mix fast suit Krylov methods and fill in their LU factors. For grids it is the other way round."""
     from scipy import sparse
     from scipy.sparse import linalg
 
     n = len(b)
-    matrix = sparse.eye_array(n, format="csr") - sparse.csr_array((weights, (rows, columns)), shape=(n, n))
+    plain = sparse.eye_array(n, format="csr") - sparse.csr_array((weights, (rows, columns)), shape=(n, n))
+    matrix, side = (plain.T, "T") if transposed else (plain, "N")
     if n > FACTOR_SIZE:
         x = np.zeros_like(b)
         for guess, target in zip(x.T, b.T, strict=True):
@@ -51,12 +53,12 @@ def _solve_sparse(rows: Array, columns: Array, weights: Array, b: Array) -> Arra
         else:
             return x
     try:
-        # Diagonal dominance makes pivoting needless, and the ordering then keeps the factors sparse.
-        factors = linalg.splu(matrix.tocsc(), "COLAMD", diag_pivot_thresh=0.0)
+        # Where M ≥ 0, diagonal dominance makes pivoting needless, and the ordering then keeps the factors sparse.
+        factors = linalg.splu(plain.tocsc(), "COLAMD", diag_pivot_thresh=0.1 if transposed else 0.0)
     except RuntimeError as error:
         raise np.linalg.LinAlgError from error
-    x = factors.solve(b)
-    return x + factors.solve(b - matrix @ x)
+    x = factors.solve(b, side)
+    return x + factors.solve(b - matrix @ x, side)
 
 
 def _interruptibly(job: Callable[[], Array]) -> Array:

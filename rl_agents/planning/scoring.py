@@ -8,6 +8,7 @@ import numpy as np
 from rl_agents.planning.backups import OUTCOMES_BETWEEN_INTERRUPTS
 from rl_agents.planning.chain import Chain, why_unbounded
 from rl_agents.planning.compiled_mdp import CompiledMDP
+from rl_agents.planning.long_run import start_gain
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, expectation
 from rl_agents.planning.solution import Solution
@@ -29,6 +30,11 @@ def exact_return(model: Any, env: Any, gamma: float = 1.0, deterministic: bool =
     :param deterministic: whether the model acts as in `predict(deterministic=True)`.
     """
     return ExactScorer(env, gamma)(model, deterministic)
+
+
+def exact_gain(model: Any, env: Any, deterministic: bool = True) -> float:
+    """The long-run reward for each step, from the start and with no time limit. The parameters are `exact_return`'s."""
+    return ExactScorer(env).gain(model, deterministic)
 
 
 class Score(NamedTuple):
@@ -76,6 +82,10 @@ class ExactScorer:
             raise UnboundedError(why_unbounded(self._problem, v))
         return Score(value, 0.0)
 
+    def gain(self, policy: Any, deterministic: bool = True) -> float:
+        """The long-run reward for each step of `policy`. Neither the discount nor the horizon applies to it."""
+        return start_gain(self._undiscounted, self._reader.probabilities(policy, deterministic))
+
     def _follow(self, table: Array, last: int) -> None:
         distribution = self._distribution
         distribution.stochastic, distribution.saved_count = table.ndim == 2, -1
@@ -89,6 +99,10 @@ class ExactScorer:
     @cached_property
     def _problem(self) -> Problem:
         return Problem(self.model, self.gamma)
+
+    @cached_property
+    def _undiscounted(self) -> Problem:
+        return Problem(self.model, 1.0)
 
 
 class StateDistribution(CompiledMDP, trusted=True):

@@ -47,6 +47,9 @@ class Solution:
     :param horizon: the number of steps planned for, if that is limited.
     :param policies: policy iteration's first policy (as probabilities if it is stochastic), and then each improved one.
     :param stochastic: the policy's probabilities [states, actions], if it is not deterministic.
+    :param gains: with `average_reward`, the long-run reward for each step, from each state. `v` and `q` are then the
+        policy's differential values.
+    :param gain_error_bound: no entry of `gains` is further than this from its true value.
     :param timetable: the optimal actions at each step of a horizon.
     """
 
@@ -65,6 +68,8 @@ class Solution:
     horizon: int | None = None
     policies: list[Array] = field(default_factory=list)
     stochastic: Array | None = None
+    gains: Array = field(default_factory=lambda: np.zeros(0))
+    gain_error_bound: float = np.inf
     timetable: Timetable | None = None
 
     @property
@@ -81,6 +86,13 @@ class Solution:
     def start_value(self) -> float:
         """The value of an episode, averaged over the start states."""
         return float(expectation(self.model.mdp.start, self.v))
+
+    @property
+    def gain(self) -> float:
+        """The long-run reward for each step, averaged over the start states."""
+        if not self.gains.size:
+            raise AttributeError("this solution has no gain; plan with average_reward=True")
+        return float(np.average(self.gains, weights=self.model.mdp.start))
 
     @property
     def iterations(self) -> int:
@@ -149,4 +161,6 @@ class Solution:
         return np.random.default_rng()
 
     def __repr__(self) -> str:
+        if self.gains.size:
+            return f"Solution(gain={self.gain:.10g}, gain_error_bound={self.gain_error_bound:.2g}, {self.reason})"
         return f"Solution(start_value={self.start_value:.10g}, error_bound={self.error_bound:.2g}, {self.reason})"

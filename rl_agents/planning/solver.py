@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_agents.planning.average import best_gain, wants_average
 from rl_agents.planning.backups import InPlaceBackup
 from rl_agents.planning.bounds import StoppingRule
 from rl_agents.planning.graph import Routes
@@ -17,20 +18,38 @@ from rl_envs.compiled import Array
 PATIENCE = 8  # the fewest waves within which the residual must fall by PROGRESS, or policy iteration takes over
 PROGRESS = 0.1
 WARM_UP_GAMMA = 0.999
+AVERAGE_WARM_UP_GAMMA = 1 - 1e-6
 
 
-def solve(problem: Any, gamma: float = 1.0, horizon: int | None = None, *, tol: float = TOLERANCE) -> Solution:
+def solve(
+    problem: Any,
+    gamma: float = 1.0,
+    horizon: int | None = None,
+    *,
+    tol: float = TOLERANCE,
+    average_reward: bool = False,
+) -> Solution:
     """The optimal values and policy. Raises `UnboundedError` if the best return has no finite value.
 
     :param problem: an env, or anything else that `model_of` takes. Its time limit is not applied.
     :param gamma: the discount.
     :param horizon: plan for only this many steps.
     :param tol: the error bound to reach, where rounding allows it.
+    :param average_reward: maximise the long-run reward for each step, which is the result's `gain`, to within rounding.
+        An episode that ends is followed by another.
     """
-    task = Problem(problem, gamma)
+    task, progress = Problem(problem, gamma), Progress()
+    if wants_average(average_reward, gamma, horizon=horizon):
+        # The best policy for a slight discount is seldom more than an improvement away.
+        near = Problem(task.model, WARM_UP_GAMMA if task.pairs.ends.any() else AVERAGE_WARM_UP_GAMMA)
+        return best_gain(task, task.one_hot(_quickest(near, tol, progress).policy), progress)
     if horizon is not None:
         return backward_induction(task, horizon)
-    progress, stopping = Progress(), StoppingRule(task, tol)
+    return _quickest(task, tol, progress)
+
+
+def _quickest(task: Problem, tol: float, progress: Progress) -> Solution:
+    stopping = StoppingRule(task, tol)
     rough = _waves(
         stopping if stopping.by_residual else StoppingRule(Problem(task.model, WARM_UP_GAMMA), tol), progress
     )

@@ -135,6 +135,7 @@ def test_solve(run):
         assert found["start_value"] == pytest.approx(6.327464, abs=1e-5) and len(found["policy"]) == 500
     assert run("solve", "cliff", "--horizon", "1k", "--json")["horizon"] == 1000
     assert "pick up" in run("solve", "taxi")
+    assert "gain from the start: 2 " in run("solve", "grid5x5", "--average-reward")
     Path("maze.txt").write_text("S.#\n..G\n")
     assert "from the start: -3 " in run("solve", "gridworld", "-e", "layout=@maze.txt")
     assert "write layout=@maze.txt" in run("solve", "gridworld", "-e", "layout=maze.txt", status=1)
