@@ -128,11 +128,13 @@ class Session:
         driver.connect(getattr(learner.rule, "normalizer", None))
         self._choose_loop()
         begins = episodes.source != ENV or learner.states.chosen == {}  # actions chosen in Python are never saved
-        if begins and episodes.env_seed is not None:
-            episodes.global_random = GlobalRandom(episodes.env_seed)
+        if seeds := begins and episodes.env_seed is not None:
+            episodes.global_random = GlobalRandom(episodes.env_seed or 0)
         self._use_streams(episodes.global_random if learner.fused is None else None)
         if begins:
             episodes.begin(learner, driver, keep_batch)
+        if seeds:  # which puts a changing env back to its first table
+            self._choose_loop()
         moved_by_hand = not begins and learner.fused is None and driver.can_fuse and driver.movement.was_edited()
         if moved_by_hand and (twins := FusedRunner.of(learner, driver.singles)) is not None:
             twins.observe()
