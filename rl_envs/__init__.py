@@ -11,15 +11,28 @@ if TYPE_CHECKING:
     from rl_envs.finite import FiniteEnv
     from rl_envs.grids import GridWorld, Tile
     from rl_envs.mdp import FiniteMDP
+    from rl_envs.tabulation import TabulationError, tabulate
 
-__all__ = ["Dynamics", "DynamicsEnv", "FiniteEnv", "FiniteMDP", "GridWorld", "Tile", "register_envs"]
+__all__ = [
+    "Dynamics",
+    "DynamicsEnv",
+    "FiniteEnv",
+    "FiniteMDP",
+    "GridWorld",
+    "TabulationError",
+    "Tile",
+    "register_envs",
+    "tabulate",
+]
 _MODULES = {
     "Dynamics": "dynamics",
     "DynamicsEnv": "base",
     "FiniteEnv": "finite",
     "FiniteMDP": "mdp",
     "GridWorld": "grids",
+    "TabulationError": "tabulation",
     "Tile": "grids",
+    "tabulate": "tabulation",
 }
 
 

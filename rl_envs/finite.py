@@ -44,11 +44,11 @@ class FiniteEnv(ClassicEnv):
         """Every table, by the total number of steps after which it is in force."""
         if len({(table.n_states, table.n_actions, table.legal is None) for table in self.tables.values()}) > 1:
             raise ValueError("each change needs the same states and actions, and a legal mask if the first has one")
-        self._masked = mdp.legal is not None
         self.state = int(mdp.start_states[0])
         self.last_action: int | None = None
         self.total_steps, self.next_change = 0, NEVER
         self.set_total_steps(0)
+        self._masked = self.mask_table("info") is not None
 
     def _accept(self, name: str, value: Any) -> Any:
         match None if self._in_vector_env else name:
@@ -97,12 +97,16 @@ class FiniteEnv(ClassicEnv):
     @property
     def has_masks(self) -> bool:
         """Whether any action is ever illegal. Agents skip masking if not."""
-        return self._masked
+        return self._mdp.legal is not None
 
     def action_masks(self) -> Array:
         """Which actions are legal now."""
         legal = self._mdp.legal
         return np.ones(self.n_actions, bool) if legal is None else legal[self.state].copy()
+
+    def mask_table(self, source: str | bool) -> Array | None:
+        """Each state's mask, as `action_masks()` gives it if `source` is "env", or as `info` does if it is "info"."""
+        return self._mdp.legal
 
     def text(self) -> str:
         return f"state {self.state} of {self._mdp.n_states}\n"
@@ -136,7 +140,10 @@ class FiniteEnv(ClassicEnv):
         return observation, reward, ends[outcome], False, self._info() if self._masked else {}
 
     def _info(self) -> dict[str, Any]:
-        return {"action_mask": self.action_masks().astype(np.int8)} if self._masked else {}
+        return {"action_mask": self._info_mask().astype(np.int8)} if self._masked else {}
+
+    def _info_mask(self) -> Array:
+        return self.action_masks()
 
 
 class _Outcomes(Mapping[int, dict[int, list[Outcome]]]):

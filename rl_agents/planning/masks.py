@@ -14,6 +14,7 @@ from rl_envs.copying import copy_env
 from rl_envs.finite import FiniteEnv
 from rl_envs.global_random import GlobalRandom
 from rl_envs.mdp import FiniteMDP
+from rl_envs.tabulation import TabulatedEnv
 from rl_envs.twins import twin_of
 
 MAX_TRIES = 10_000  # to meet every outcome of one reset or step
@@ -38,6 +39,8 @@ def state_masks(problem: Any, mdp: FiniteMDP, sources: tuple[str, ...]) -> Array
     env = _bare_env(problem)
     if not sources:
         return None
+    if isinstance(env, TabulatedEnv) and (masks := env.mask_table(sources[0])) is not None:
+        return masks
     if isinstance(env, FiniteEnv) or ("env" in sources and hasattr(env, "action_masks")):
         return np.ones((mdp.n_states, mdp.n_actions), bool) if mdp.legal is None else mdp.legal
     if env is None or "info" not in sources:

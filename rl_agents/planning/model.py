@@ -1,5 +1,6 @@
 """Find the table behind an env, or say why there is none."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,11 +12,15 @@ from gymnasium import spaces, wrappers
 
 from rl_envs.compiled import Array
 from rl_envs.mdp import FiniteMDP
+from rl_envs.tabulation import TabulatedEnv, TabulationError
+from rl_envs.tabulation.cache import cached_tabulation
+from rl_envs.tabulation.env import EarlyTruncation
 from rl_envs.twins import NoStandIn, table_of
 from rl_envs.twins.admission import may_change
-from rl_envs.wrappers import sb3_class
+from rl_envs.wrappers import sb3_class, wrappers_of
 
 BATCH_NUMBERS = 1 << 22
+DIFFERENT = "the envs in this vector env are different problems; pass one of them"
 
 
 class NoModelError(ValueError):
@@ -30,6 +35,10 @@ class Model:
     observation_space: gym.Space[Any]
     time_limit: int | None = None
     observe: Callable[[Array], Any] | None = None
+    hidden: tuple[str, ...] = ()
+    """The attributes of a tabulated env that its observations hide."""
+    steps: Array | None = None
+    """If the number of steps taken is a part of the state, that number in each state."""
 
     def observations(self, states: Array | None = None) -> Any:
         """The batch of observations of `states`, by default all of them."""
@@ -63,11 +72,43 @@ def model_of(problem: Any) -> Model:
         return model_of(gym.make(problem))
     if isinstance(problem, gym.Env):
         try:
-            table = table_of(problem)
+            table = table_of(_as_ending(problem))
         except NoStandIn as refusal:
             raise NoModelError(str(refusal)) from refusal.__cause__
-        return Model(table.mdp, problem.observation_space, table.time_limit, table.observe)
+        bare = problem.unwrapped
+        more = (bare.hidden, bare.steps) if isinstance(bare, TabulatedEnv) else ()
+        return Model(table.mdp, problem.observation_space, table.time_limit, table.observe, *more)
     return _vector_model(problem)
+
+
+def with_model(problem: Any) -> Any:
+    """`problem` if it has a model, and otherwise its tabulation. Raises `NoModelError` if it has neither."""
+    problem = gym.make(problem) if isinstance(problem, str) else problem
+    try:
+        model_of(problem)
+    except NoModelError as no_table:
+        envs = problem.envs if type(problem) in (gym.vector.SyncVectorEnv, sb3_class("DummyVecEnv")) else [problem]
+        if not all(isinstance(env, gym.Env) for env in envs):
+            raise
+        try:
+            problem, *others = map(cached_tabulation, envs)
+        except TabulationError as refusal:
+            raise NoModelError(f"{no_table}. {refusal}") from refusal.__cause__
+        first = model_of(problem)
+        if not all(_same_problem(first, model_of(other)) for other in others):
+            raise NoModelError(DIFFERENT) from None
+    return problem
+
+
+def _as_ending(env: Any) -> Any:
+    """To a planner, an episode that a tabulated env truncates early has ended, as its table says."""
+    if not isinstance(env.unwrapped, TabulatedEnv) or not any(type(w) is EarlyTruncation for w in wrappers_of(env)):
+        return env
+    if type(env) is EarlyTruncation:
+        return env.env
+    outer = copy.copy(env)
+    outer.env = _as_ending(env.env)
+    return outer
 
 
 def _vector_model(envs: Any) -> Model:
@@ -77,8 +118,8 @@ def _vector_model(envs: Any) -> Model:
         return model_of(envs.env)
     if type(envs) in (gym.vector.SyncVectorEnv, sb3_class("DummyVecEnv")):
         first, *others = map(model_of, envs.envs)
-        if not all(other.time_limit == first.time_limit and _same(other.mdp, first.mdp) for other in others):
-            raise NoModelError("the envs in this vector env are different problems; pass one of them")
+        if not all(_same_problem(first, other) for other in others):
+            raise NoModelError(DIFFERENT)
         return first
     if isinstance(envs, gym.vector.VectorWrapper) or hasattr(envs, "venv"):
         raise NoModelError(may_change(envs))
@@ -87,6 +128,9 @@ def _vector_model(envs: Any) -> Model:
     raise NoModelError(f"expected an env, an id, a FiniteMDP, a P dict or arrays (T, R), not {type(envs).__name__}")
 
 
-def _same(one: FiniteMDP, other: FiniteMDP) -> bool:
+def _same_problem(first: Model, second: Model) -> bool:
+    if first.time_limit != second.time_limit:
+        return False
+    one, other = first.mdp, second.mdp
     arrays = "start", "offsets", "probabilities", "next_states", "rewards", "terminated", "legal"
     return one is other or all(np.array_equal(getattr(one, name), getattr(other, name)) for name in arrays)

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from rl_agents.planning.graph import reachable
 from rl_agents.planning.masks import masked_model, state_masks
+from rl_agents.planning.model import with_model
 from rl_agents.planning.solution import Solution
 from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities, checked_table
 from rl_envs.compiled import Array
@@ -30,7 +30,7 @@ class PolicyReader:
     """Asks policies about all the states of one problem, and gives them the masks that the env would give there."""
 
     def __init__(self, problem: Any) -> None:
-        self.problem = gym.make(problem) if isinstance(problem, str) else problem
+        self.problem = with_model(problem)
         self.model = masked_model(self.problem)
         self._action_space = spaces.Discrete(self.model.mdp.n_actions)
         self._masks: dict[tuple[str, ...], Array | None] = {}

@@ -9,6 +9,7 @@ from rl_agents.planning.backups import Backup
 from rl_agents.planning.compiled_mdp import ROUNDING, Pairs
 from rl_agents.planning.graph import Graph
 from rl_agents.planning.masks import masked_model
+from rl_agents.planning.model import with_model
 from rl_envs.compiled import Array
 from rl_envs.settings import number
 
@@ -42,7 +43,7 @@ class Problem:
 
     def __init__(self, problem: Any, gamma: float) -> None:
         self.gamma = number("gamma", gamma, 0, 1)
-        self.model = masked_model(problem)
+        self.model = masked_model(with_model(problem))
         self.mdp = self.model.mdp
         self.pairs = Pairs(self.mdp)
         self.legal, self.reward = self.pairs.legal, self.pairs.reward

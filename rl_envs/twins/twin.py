@@ -199,7 +199,7 @@ class FiniteTwin(TableTwin):
             raise NoStandIn(f"its observations cannot be looked up: {error}") from error
 
     def masks(self, source: str | bool) -> Array | None:
-        return self.mdp.legal
+        return self.env.mask_table(source)
 
     def steps_allowed(self) -> int:
         left = int(self.env.next_change - self.env.total_steps)

@@ -1,0 +1,113 @@
+"""A step counter that notes for which steps of an episode the env would do just the same."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from rl_envs.tabulation.unknown import ARITHMETIC, COMPARISONS, StandIn, Unknown
+
+NUMBERS = (int, float, np.integer, np.floating)
+
+
+class Time:
+    """The steps taken so far in the episode, and the last such number for which all comparisons come out alike."""
+
+    def __init__(self) -> None:
+        self.now, self.until = 0, math.inf
+        self.is_computed_with = False
+        """Whether an outcome depends on more than comparisons of a counter."""
+        self.shares = False
+
+    def keep(self) -> None:
+        self.is_computed_with = True
+
+
+class Counter(StandIn):
+    """The whole number `start + stride * time.now`."""
+
+    __slots__ = ("time", "start", "stride")
+
+    def __init__(self, time: Time, start: int, stride: int) -> None:
+        self.time, self.start, self.stride = time, start, stride
+
+    def value(self) -> int:
+        """The number itself, after which nothing is known about any other step."""
+        self.time.until = self.time.now
+        return self.start + self.stride * self.time.now
+
+    def _compute(self, operation: Any, *operands: Any) -> Any:
+        if not self.time.is_computed_with:  # the result may only go into `info`
+            return Unknown(frozenset([self.time]))._derive(*operands)
+        return operation(*(each.value() if type(each) is Counter else each for each in operands))
+
+    def _compare(self, operation: Any, other: Any) -> Any:
+        if self.compared_from_outside:
+            return False
+        if type(other) is Counter or not isinstance(other, NUMBERS):
+            return NotImplemented if type(other) is Unknown else operation(self.value(), other)
+        time, start, stride = self.time, self.start, self.stride
+        answer, crossing = operation(start + stride * time.now, other), (other - start) / stride
+        if time.now <= crossing < time.until + 1:
+            for step in (math.floor(crossing), math.floor(crossing) + 1):
+                if step > time.now and operation(start + stride * step, other) != answer:
+                    time.until = min(time.until, step - 1)
+                    break
+        return answer
+
+    def __add__(self, other: Any) -> Any:
+        if type(other) is int or issubclass(type(other), np.integer):
+            return Counter(self.time, self.start + int(other), self.stride)
+        return self._compute(operator.add, self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __neg__(self) -> "Counter":
+        return Counter(self.time, -self.start, -self.stride)
+
+    def through(self, builtin: Any) -> Any:
+        return self if builtin is int else int if builtin is type else self._compute(builtin, self)
+
+    def __int__(self) -> int:
+        self._reroute("int")
+        return self.value()
+
+    def __float__(self) -> float:
+        self._reroute("float")
+        return float(self.value())
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __format__(self, form: str = "") -> str:
+        return "?" if self._is_only_printed() else format(self.value(), form)
+
+    def __hash__(self) -> int:
+        return hash(self.value())
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self.value(), dtype)
+
+    def __deepcopy__(self, memo: Any) -> "Counter":
+        return self
+
+    __radd__, __index__, __repr__ = __add__, value, __format__
+    __class__ = property(lambda _: int)  # type: ignore[assignment]
+
+
+def _define(name: str) -> None:
+    operation = getattr(operator, f"__{name}__")
+    if name in COMPARISONS:
+        setattr(Counter, f"__{name}__", lambda self, other: self._compare(operation, other))
+    elif name not in ("add", "sub"):
+        setattr(Counter, f"__{name}__", lambda self, other: self._compute(operation, self, other))
+        setattr(Counter, f"__r{name}__", lambda self, other: self._compute(operation, other, self))
+
+
+for _name in (*ARITHMETIC, *COMPARISONS):
+    _define(_name)

@@ -1,0 +1,243 @@
+"""One reset or step of the env from a snapshot, in all the ways that it can go."""
+
+import math
+import traceback
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rl_envs.tabulation.branching import BRANCHER, NeedsMerging, Outcomes
+from rl_envs.tabulation.bytecode import names_used
+from rl_envs.tabulation.continuous import Continuous
+from rl_envs.tabulation.counter import Time
+from rl_envs.tabulation.hand import Answers
+from rl_envs.tabulation.loops import LoopWatcher
+from rl_envs.tabulation.patches import MISSING, assign
+from rl_envs.tabulation.signals import Refusal, Restart, Signal, TabulationError, is_library, place
+from rl_envs.tabulation.snapshots import ATOMS, COUNTER, KEPT, LEFT_OUT, MIDWAY, Attribute, Freezer, Thawer, is_plain
+from rl_envs.tabulation.unknown import Unknown
+from rl_envs.tabulation.variables import Variables
+
+Snapshot = tuple[Any, ...]
+"""The frozen value of each variable that changes."""
+GOES_ON, TERMINATED, TRUNCATED = 0, 1, 2  # an ending may also be both
+LOCALS, CHOSEN = Attribute("a local variable", KEPT), Attribute("state=", KEPT)
+
+
+class Sight(NamedTuple):
+    """What an agent is shown: the observation, frozen, and the masks from `action_masks()` and from `info`."""
+
+    observation: Any
+    mask: bytes | None
+    info_mask: bytes | None
+
+
+class EnvError(TabulationError):
+    """The env itself raised an exception."""
+
+
+class Stepper:
+    """Calls `env` from snapshots. It lasts until the next `Restart`.
+
+    A call's result is `(arrival, reward)`. An arrival is the number of a snapshot, the three parts of a `Sight`, and
+    the ending. A noisy reward is a pair, as `Continuous.as_reward` gives it.
+
+    :param state: the user's function from the env to its state, if there is one.
+    """
+
+    def __init__(self, env: Any, variables: Variables, time: Time, state: Callable[[Any], Any] | None) -> None:
+        self.env, self.variables, self.time, self.state = env, variables, time, state
+        self.changing = list(variables.changing.values())
+        self.read_mask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+        self.snapshots: list[Snapshot] = []
+        self.numbers: dict[Hashable, int] = {}
+        self.alike: dict[int, Snapshot] = {}
+        """For the number of a snapshot, another to which the user's function gives the same state."""
+        self.has_repeats = False
+        """Whether some snapshot holds one object in two places."""
+        self.looping: set[int | None] = set()
+        self.loops = LoopWatcher(self._situation)
+        self._freezer = Freezer(variables.shared)
+        self._loaded: Snapshot | None = None
+
+    def attributes(self) -> list[Attribute]:
+        return [each for variable in self.changing for each in variable.attribute.family()]
+
+    def outcomes(self, snapshot: Snapshot, action: int | None) -> Outcomes:
+        """The results of an action, or of a reset if that is None."""
+        self.load(snapshot)
+        self.action = action
+        try:
+            return BRANCHER.outcomes(self.call, action in self.looping)
+        except NeedsMerging:
+            self.looping.add(action)
+            return self.outcomes(snapshot, action)
+
+    def load(self, snapshot: Snapshot) -> None:
+        """Make calls begin from `snapshot`. Values that cannot be edited are thawed only once."""
+        if snapshot is not self._loaded:
+            self._loaded, self._fixed, self._fresh, thawer = snapshot, [], [], Thawer(self.time)
+            for (live, name, _, _), frozen in zip(self.changing, snapshot, strict=True):
+                if frozen is MISSING or type(frozen) is Answers or (type(frozen) is tuple and not is_plain(frozen)):
+                    self._fresh.append((live, name, frozen))
+                else:
+                    self._fixed.append((live, name, thawer.thaw(frozen)))
+
+    def call(self) -> Any:
+        for live, name, value in self._fixed:
+            live[name] = value
+        if self._fresh:
+            thaw = Thawer(self.time).thaw
+            for live, name, frozen in self._fresh:
+                assign(live, name, thaw(frozen))
+        action, ending, reward = self.action, GOES_ON, 0.0
+        try:
+            if action is None:
+                observation, info = self.loops.call(self.env.reset) if action in self.looping else self.env.reset()
+            else:
+                result = self.loops.call(self.env.step, action) if action in self.looping else self.env.step(action)
+                observation, reward, terminated, truncated, info = result
+                if terminated is not False or truncated is not False:
+                    ending = TERMINATED * bool(_known(terminated)) + TRUNCATED * bool(_known(truncated))
+                if type(reward) is not float and type(reward) is not int:
+                    reward = _reward(reward)
+            mask = info_mask = None
+            if not ending & TERMINATED:
+                mask = self.read_mask and self._mask(self.read_mask())
+                info_mask = self._mask(info["action_mask"]) if "action_mask" in info else None
+            chosen = self.state and self._chosen_state()
+        except Exception as error:
+            self._explain(error)
+        if Signal.raised:
+            raise Signal.raised[0]
+        snapshot = self.snapshot(None if ending else int(action is not None))
+        if type(observation) not in ATOMS:
+            observation = self._freezer.observation(observation)
+        key = snapshot if self.state is None else (chosen, bool(ending))
+        if (number := self.numbers.get(key)) is None:
+            number = self.numbers[key] = len(self.snapshots)
+            self.snapshots.append(snapshot)
+        elif self.state is not None and not ending and snapshot != self.snapshots[number]:
+            self.alike[number] = snapshot
+        return (number, observation, mask, info_mask, ending), reward
+
+    def values(self) -> list[Any]:
+        """The variables that change, after a check that no others have."""
+        values = []
+        for live, name, expected, _ in self.changing:
+            values.append(value := live.get(name, MISSING))
+            expected[name] = value
+            if value is MISSING:
+                del expected[name]
+        self.variables.check()
+        return values
+
+    def snapshot(self, steps: int | None = None) -> Snapshot:
+        """The variables now. `steps` is as for a `Freezer`."""
+        values, freezer = self.values(), self._freezer
+        freezer.steps = steps
+        try:
+            for index, (_, _, _, attribute) in enumerate(self.changing):
+                if attribute.role is not KEPT or type(values[index]) not in ATOMS:
+                    values[index] = freezer.attribute(values[index], attribute)
+            if freezer.left_out:
+                freezer.finish()
+        finally:
+            if freezer.seen or freezer.left_out:
+                self.has_repeats |= freezer.repeats
+                self._freezer = Freezer(freezer.shared)
+        return tuple(values)
+
+    def _situation(self, local_values: list[Any]) -> Hashable:
+        """The env and some local variables in the middle of a step, or None if they cannot be compared."""
+        freezer = Freezer(self.variables.shared, MIDWAY, literal=True)
+        try:
+            return tuple([freezer.freeze(value, LOCALS) for value in self.values() + local_values])
+        except Refusal as refusal:
+            Signal.raised.remove(refusal)
+            return None
+
+    def _mask(self, mask: Any) -> bytes:
+        array = np.asarray(_known(mask), bool)
+        if array.size != self.env.action_space.n:
+            raise Refusal(f"an action mask has {array.size} entries, but there are {self.env.action_space.n} actions")
+        return array.tobytes()
+
+    def _chosen_state(self) -> Any:
+        assert self.state is not None
+        try:
+            chosen = self.state(self.env)
+        except AttributeError:  # wrappers do not pass attributes on
+            chosen = self.state(self.env.unwrapped)
+        return Freezer(self.variables.shared, literal=True).freeze(chosen, CHOSEN)
+
+    def _explain(self, error: Exception) -> None:
+        """Raise what the exception means. A stand-in that is named where it was raised may be its cause."""
+        if Signal.raised:
+            raise Signal.raised[0]
+        self.values()
+        frames = [
+            each for each in traceback.walk_tb(error.__traceback__) if not is_library(each[0].f_globals["__name__"])
+        ]
+        if not BRANCHER.guessed and isinstance(error, TypeError | AttributeError):
+            for frame, _ in frames[::-1]:
+                for attribute in self.attributes():
+                    if attribute.role is not KEPT and attribute.name.rpartition(".")[2] in names_used(frame.f_code):
+                        attribute.need()
+        what = "reset()" if self.action is None else f"step({self.action})"
+        where = f" ({place(*frames[-1])})" if frames else ""
+        raise EnvError(f"{what} raised {type(error).__name__}: {error}{where}") from error
+
+    def resets(self) -> Iterator[Outcomes]:
+        """The results of a reset from every snapshot. It is tried once for each value that it reads or leaves."""
+        probes = [Attribute(variable.attribute.name) for variable in self.changing]
+        for probe in probes * self.has_repeats:
+            probe.keep()
+        tried, learned = set[Snapshot](), self._learned()
+        for snapshot in list(self.snapshots):
+            while (masked := tuple(map(_masked, snapshot, probes))) not in tried:
+                try:
+                    yield self.reset(masked)
+                    tried.add(masked)
+                except Restart:
+                    if self._learned() != learned:
+                        raise
+                    Signal.raised.clear()
+
+    def reset(self, snapshot: Snapshot) -> Outcomes:
+        """The results of a reset. A step counter that it reads is not just a step counter."""
+        self.time.now, self.time.until = 0, math.inf
+        starts = self.outcomes(snapshot, None)
+        for attribute in self.attributes() * (self.time.until < math.inf):
+            if attribute.role is COUNTER:
+                attribute.need()
+        return starts
+
+    def _learned(self) -> Any:
+        roles = [
+            (each.role, each.stride, len(each.questions)) for each in self.attributes() if each.role is not LEFT_OUT
+        ]
+        return roles, len(self.variables.changing), self.time.is_computed_with
+
+
+def _masked(frozen: Any, probe: Attribute) -> Any:
+    """`is` cannot be watched, so None, the booleans and objects are always given as they are."""
+    is_hidden = type(frozen) in (int, float, str, np.int64, np.float64, tuple, Answers)
+    return probe if is_hidden and probe.role is not KEPT else frozen
+
+
+def _known(value: Any) -> Any:
+    return value.need() if type(value) is Unknown else value
+
+
+def _reward(value: Any) -> Any:
+    value = value.item() if type(value) is np.ndarray else value
+    if type(value) is Continuous:
+        return value.as_reward()
+    return float(_known(value))
+
+
+def is_same(one: Outcomes, other: Outcomes) -> bool:
+    """Whether two distributions are equal, but for rounding."""
+    return all(abs(one.get(key, [0])[0] - other.get(key, [0])[0]) < 1e-13 for key in one.keys() | other.keys())

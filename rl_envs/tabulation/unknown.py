@@ -1,0 +1,198 @@
+"""A value that has been left out, and that objects as soon as it could make a difference.
+
+If the whole search runs with `Unknown` in the place of an attribute, then no value of that attribute changes any
+outcome. That is the proof that a counter, a total or a log is not part of the state.
+"""
+
+import builtins
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rl_envs.tabulation.branching import BRANCHER
+from rl_envs.tabulation.bytecode import EDITORS, REMOVERS, printing_lines
+from rl_envs.tabulation.patches import PATCHES
+from rl_envs.tabulation.signals import Refusal, Restart, env_frame
+
+ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+READERS = {"copy", "get", "count", "sum", "mean", "max", "min", "any", "all", "item", "astype", "tolist", "flatten"}
+PURE_NUMPY = {"mean", "sum", "std", "max", "min", "round", "clip", "copy", "append", "count_nonzero", "array_equal"}
+UNCHANGING = (int, float, str, bytes, np.generic, type(None))
+
+
+class StandIn:
+    """Something that the env is given in the place of a value."""
+
+    __slots__ = ()
+    compared_from_outside = False
+    """While set, a stand-in simply equals nothing else."""
+
+    def through(self, builtin: Any) -> Any:
+        """The result of one of Python's functions that would insist on a real value."""
+        return builtin(self)
+
+    def _reroute(self, *names: str) -> None:
+        """If the running code calls one of these built-in functions, make those calls go to `through`."""
+        frame = sys._getframe(2)
+        new = [name for name in names if name in frame.f_code.co_names and name not in frame.f_globals]
+        if new and frame is env_frame():
+            for name in new:
+                PATCHES.set(frame.f_globals, name, Builtin(getattr(builtins, name)))
+            raise Restart
+
+    def _is_only_printed(self) -> bool:
+        frame = env_frame()
+        return frame is not None and frame.f_lineno in printing_lines(frame.f_code)
+
+
+class Builtin:
+    """Takes the place of `float`, `len` and the like in the env's module, and lets stand-ins through."""
+
+    def __init__(self, builtin: Any) -> None:
+        self.builtin = builtin
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if len(arguments) == 1 and not options and issubclass(type(arguments[0]), StandIn):
+            result = arguments[0].through(self.builtin)
+        else:
+            result = self.builtin(*arguments, **options)
+        if self.builtin is type and result.__module__ == "builtins":  # so that `type(x) is int` still holds
+            return sys._getframe(1).f_globals.get(result.__name__, result)
+        return result
+
+    def __getattr__(self, name: str) -> Any:
+        return np.dtype(self.builtin) if name == "dtype" else getattr(self.builtin, name)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, self.builtin)
+
+    def __or__(self, other: Any) -> Any:
+        return self, other
+
+    __ror__ = __or__
+
+
+class Unseen:
+    """The source of a value that no table can hold, such as the time of day."""
+
+    shares = False
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+
+    def keep(self) -> None:
+        raise Refusal(self.cause)
+
+
+class Unknown(StandIn):
+    """Any value at all. What is computed from it is unknown too, and what is stored in it is dropped.
+
+    :param sources: the attributes that it was computed from.
+    :param whole: whether it is an attribute's own value, and not a part of one.
+    """
+
+    __slots__ = ("sources", "whole")
+
+    def __init__(self, sources: frozenset[Any], whole: bool = False) -> None:
+        self.sources, self.whole = sources, whole
+
+    def need(self, *_: Any, **__: Any) -> NoReturn:
+        """Put the sources back into the state, and search again."""
+        for source in self.sources:
+            source.keep()
+        raise Restart
+
+    def _derive(self, *others: Any, **options: Any) -> "Unknown":
+        if options.get("out") is not None:
+            self.need()
+        sources = self.sources
+        for other in others:
+            if type(other) is Unknown:
+                sources = sources | other.sources
+        return Unknown(sources)
+
+    def _may_fail(self, *others: Any) -> "Unknown":
+        """For an operation that raises on some values, which matters if the env catches that."""
+        frame: Any = sys._getframe(1)
+        while frame is not None and frame.f_globals.get("__name__") != "rl_envs.tabulation.stepping":
+            if frame.f_code.co_exceptiontable and not frame.f_globals.get("__name__", "").startswith("rl_envs."):
+                self.need()
+            frame = frame.f_back
+        return self._derive(*others)
+
+    def _store(self, *values: Any) -> None:
+        if not self.whole and any(source.shares for source in self.sources):
+            self.need()  # this part may also be a part of the state
+        if not all(type(value) is Unknown or issubclass(type(value), UNCHANGING) for value in values):
+            for source in self.sources:
+                source.shares = True
+
+    def _add_in_place(self, other: Any) -> "Unknown":
+        self._store(other)
+        return self._derive(other)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._may_fail()
+        self._store(value)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name in EDITORS:
+            return self._store
+        if name in READERS:
+            return self._derive
+        if name in REMOVERS:
+            return lambda *values: self._store(*values) or self._may_fail(*values)  # type: ignore[func-returns-value]
+        self.need()
+
+    def through(self, builtin: Any) -> Any:
+        return self.need() if builtin is type else self._derive()
+
+    def __bool__(self) -> bool:
+        return not self.compared_from_outside and BRANCHER.guess(self)
+
+    def __float__(self) -> NoReturn:
+        self._reroute("float")
+        self.need()
+
+    def __int__(self) -> NoReturn:
+        self._reroute("int")
+        self.need()
+
+    def __len__(self) -> NoReturn:
+        self._reroute("len", "list", "tuple", "sorted")
+        self.need()
+
+    def __iter__(self) -> NoReturn:
+        self._reroute("sum", "list", "tuple", "sorted", "set", "dict", "max", "min")
+        self.need()
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(self)
+
+    def __repr__(self, *_: Any) -> str:
+        return "?" if self._is_only_printed() else self.need()
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> "Unknown":
+        return self.need() if method == "at" else self._derive(*inputs, **options)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> "Unknown":
+        return self._derive(*arguments, **options) if function.__name__ in PURE_NUMPY else self.need()
+
+    __format__ = __repr__
+    __hash__ = __index__ = __delitem__ = __call__ = __reduce_ex__ = need
+    __neg__ = __pos__ = __abs__ = __invert__ = __round__ = __floor__ = __ceil__ = __copy__ = __deepcopy__ = _derive
+    __getitem__ = _may_fail
+    __class__ = property(need)  # type: ignore[assignment]  # which `isinstance` asks for
+
+
+for _name in ARITHMETIC:
+    _method = Unknown._may_fail if _name in ("truediv", "floordiv", "mod") else Unknown._derive
+    setattr(Unknown, f"__{_name}__", Unknown._derive)
+    setattr(Unknown, f"__r{_name}__", _method)
+    setattr(Unknown, f"__i{_name}__", Unknown._add_in_place)
+for _name in COMPARISONS:
+    setattr(Unknown, f"__{_name}__", Unknown._derive)
+Sequence.register(Unknown)  # so that a `match` statement asks for its length
