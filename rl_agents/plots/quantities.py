@@ -75,6 +75,7 @@ class Quantities:
 
     @cached_property
     def _reader(self) -> PolicyReader:
+        planning.model_of(self.bare)  # a picture starts no tabulation
         return PolicyReader(self.bare)
 
     @cached_property
@@ -142,6 +143,7 @@ class Quantities:
         gamma = getattr(agent, "gamma", 1.0)
         if gamma not in self._truths:
             try:
+                planning.model_of(self.env)  # a picture starts no tabulation
                 if is_prediction_agent(agent):
                     self._truths[gamma] = planning.policy_evaluation(self.env, self._policy(agent), gamma).v
                 else:

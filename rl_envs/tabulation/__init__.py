@@ -4,6 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from random import Random
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from rl_envs.settings import whole
 from rl_envs.tabulation.branching import BRANCHER
 from rl_envs.tabulation.counter import Time
 from rl_envs.tabulation.env import Findings, TabulatedEnv
+from rl_envs.tabulation.loops import LoopWatcher
 from rl_envs.tabulation.replay import Replay
 from rl_envs.tabulation.sandbox import sandbox
 from rl_envs.tabulation.search import Search
@@ -21,11 +23,12 @@ from rl_envs.tabulation.signals import Restart, Signal, TabulationError
 from rl_envs.tabulation.stepping import Stepper
 from rl_envs.tabulation.table import Graph
 from rl_envs.twins.original import unmodified
-from rl_envs.wrappers import only_watches, time_limit, time_limits, wrappers_of
+from rl_envs.wrappers import only_watches, time_limits, wrappers_of
 
 __all__ = ["TabulatedEnv", "TabulationError", "tabulate"]
 
 MAX_STATES, MAX_CALLS = 200_000, 4_000_000
+REHEARSED_CALLS = 300
 QUIET_SECONDS = 2.0
 
 
@@ -51,9 +54,9 @@ def tabulate(
     if not (state is None or callable(state)):
         raise TypeError(f"state must be a function of the env, such as lambda env: env.position, not {state!r}")
     limits = whole("max_states", max_states, 1), whole("max_calls", max_calls, 1)
-    if isinstance(bare := env.unwrapped, TabulatedEnv) and repr(env) == repr(bare.with_wrappers()):
-        if state is None and time_limit(env) == bare.time_limit:
-            return copy_env(env)
+    bare = env.unwrapped
+    if state is None and type(bare) is TabulatedEnv and all(map(_only_watches, wrappers_of(env))):
+        return copy_env(env)
     try:
         findings = _find(env, state, *limits)
     except TabulationError as refusal:
@@ -68,12 +71,14 @@ def _find(env: Any, state: Any, max_states: int, max_calls: int) -> Findings:
         original, limit = _without_watchers(copy_env(env))
     except ValueError as error:
         raise TabulationError(str(error)) from error
-    copy, clock, progress = copy_env(original), Time(), Progress(type(env.unwrapped).__name__)
+    copy, clock, loops, progress = copy_env(original), Time(), LoopWatcher(), Progress(type(env.unwrapped).__name__)
+    random, rehearsed = Random(0), iter(range(REHEARSED_CALLS))
     with progress, sandbox(copy, branching=True) as variables:
         while True:
-            search = progress.search = Search(Stepper(copy, variables, clock, state), limit, max_states)
             BRANCHER.start(max_calls, progress.update)
             try:
+                search = progress.search = Search(Stepper(copy, variables, clock, loops, state), limit, max_states)
+                Stepper(copy, variables, clock, loops, state).rehearse(random, rehearsed)
                 while search.find_starts():
                     search.follow_starts()
                     graph = Graph(search)

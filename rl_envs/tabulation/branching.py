@@ -1,7 +1,9 @@
 """Calling a function once for each way that its random draws can fall."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -45,13 +47,23 @@ class Brancher:
         self.position, self.chance, self.least_chance = 0, 1.0, 0.0
         self.guesses: list[bool] = []
         self.guessed: list[Any] = []
+        self.explored: float = len(trail)
+        self.random: Random | None = None
+
+    def sample(self, call: Callable[[], Any], random: Random) -> Any:
+        """What `call` returns on one random trail."""
+        self.follow(())
+        self.random, self.explored = random, math.inf
+        result = self._call(call)
+        self._try_other_guesses(call, result)
+        return result
 
     def choose(self, chances: Sequence[float]) -> int:
         """The way that a draw falls, given the positive probability of each."""
         position = self.position
         self.position += 1
         if position == len(self.trail):
-            self.trail.append(0)
+            self.trail.append(0 if self.random is None else self.random.choices(range(len(chances)), chances)[0])
             self.widths.append(len(chances))
         elif self.widths[position] not in (0, len(chances)):
             raise Refusal("the same step from the same state draws differently, so some draw or state cannot be seen")
@@ -84,7 +96,11 @@ class Brancher:
         while True:
             self.situations: dict[Hashable, Situation] = {}
             self.waiting: list[tuple[Trail, float]] = [((), 1.0)]
+            self.tries: set[Any] = set()
             found = [self._explore(call, *way, least_chance, merging) for way in self.waiting]
+            for tries in self.tries:
+                if tries.until < math.inf and not _ends_within(found, tries.until):
+                    tries.holds_until(0)
             outcomes = found[0] if len(found) == 1 else _absorbed(found)
             if LOST not in outcomes or outcomes.pop(LOST)[0] < MAX_LOST:
                 return outcomes
@@ -95,7 +111,7 @@ class Brancher:
     def _explore(self, call: Any, prefix: Trail, reach: float, least_chance: float, merging: bool) -> Outcomes:
         """The outcomes of all the trails that begin with `prefix`, whose own probability is `reach`."""
         self.follow(prefix)
-        self.least_chance, self.explored = least_chance, len(prefix)
+        self.least_chance = least_chance
         trail, widths, outcomes, calls = self.trail, self.widths, dict[Any, list[Any]](), 0
         while True:
             result = self._call(call)
@@ -152,6 +168,20 @@ class Brancher:
             by_count = (index + by_count) / width if width else by_count
         if calls > 10 * self.max_calls * max(by_count, sum(chance for chance, _ in outcomes.values())):
             raise TooLargeError(f"the draws of one call can fall in more than {self.max_calls:,} ways")
+
+
+def _ends_within(found: list[Outcomes], moves: int) -> bool:
+    """Whether the chain of `_absorbed` is all but certain to end within that many moves."""
+    chances = {0: 1.0}
+    for _ in range(min(moves, 10_000)):
+        before, chances = chances, defaultdict(float)
+        for situation, chance in before.items():
+            for result, way in found[situation].items():
+                if type(result) is Situation:
+                    chances[result] += chance * way[0]
+        if sum(chances.values()) < MAX_LOST:
+            return True
+    return False
 
 
 def _absorbed(found: list[Outcomes]) -> Outcomes:

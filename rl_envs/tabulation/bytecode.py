@@ -14,11 +14,15 @@ ENDS = ("RETURN_", "RAISE_", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 
 
 class Loop(NamedTuple):
-    """A loop's last offset, whether it is a `for`, and the local variables that may be read from its top on."""
+    """A loop's last offset, whether it is a `for`, and the local variables that may be read from its top on.
+
+    `tries` names those of them to which the loop adds 1, and that it does not otherwise assign.
+    """
 
     end: int
     counted: bool
     live: tuple[str, ...]
+    tries: tuple[str, ...]
 
 
 @cache
@@ -61,9 +65,13 @@ def loops_in(code: CodeType) -> dict[int, Loop]:
     ends = {each.argval: each.offset for each in steps if each.opcode in dis.hasjrel and each.argval <= each.offset}
     loops = {}
     for top, end in ends.items():
-        body = [each.opname for each in steps if top <= each.offset <= end and each.opname != "EXTENDED_ARG"]
-        if HIDES_VALUES.isdisjoint(body):
-            loops[top] = Loop(end, body[0] == "FOR_ITER", _live_variables(code, top))
+        body = [each for each in steps if top <= each.offset <= end and each.opname != "EXTENDED_ARG"]
+        if HIDES_VALUES.isdisjoint(each.opname for each in body):
+            live = _live_variables(code, top)
+            stores = [i for i, each in enumerate(body) if each.opname == "STORE_FAST"]
+            sums = [(body[i].argval, body[i - 1].argrepr, body[i - 2].argval) for i in stores]
+            tries = tuple(name for name in live if [each for each in sums if each[0] == name] == [(name, "+=", 1)])
+            loops[top] = Loop(end, body[0].opname == "FOR_ITER", live, tries)
     return loops
 
 

@@ -23,6 +23,9 @@ class Time:
     def keep(self) -> None:
         self.is_computed_with = True
 
+    def holds_until(self, step: float) -> None:
+        self.until = min(self.until, step)
+
 
 class Counter(StandIn):
     """The whole number `start + stride * time.now`."""
@@ -34,7 +37,7 @@ class Counter(StandIn):
 
     def value(self) -> int:
         """The number itself, after which nothing is known about any other step."""
-        self.time.until = self.time.now
+        self.time.holds_until(self.time.now)
         return self.start + self.stride * self.time.now
 
     def _compute(self, operation: Any, *operands: Any) -> Any:
@@ -52,7 +55,7 @@ class Counter(StandIn):
         if time.now <= crossing < time.until + 1:
             for step in (math.floor(crossing), math.floor(crossing) + 1):
                 if step > time.now and operation(start + stride * step, other) != answer:
-                    time.until = min(time.until, step - 1)
+                    time.holds_until(step - 1)
                     break
         return answer
 

@@ -56,7 +56,7 @@ class Search:
         self.is_noisy = False
 
     def find_starts(self) -> bool:
-        """Add to `starts` some other results that a reset can have, after an episode. Returns whether there were any."""
+        """Add to `starts` some other results that a reset can have after an episode. Returns whether there are any."""
         count = len(self._resets)
         for found in self.stepper.resets() if count else [self.stepper.reset(self.stepper.snapshot())]:
             if not any(is_same(found, known) for known in self._resets):
@@ -107,7 +107,7 @@ class Search:
                 raise self.too_large(f"with the step count in the state, it passes {size:,} outcomes by step {step:,}")
 
     def _rest(self, nodes: Iterable[int], step: int) -> Layer | float:
-        """All that `nodes` lead to, if time does nothing more but truncate. Otherwise, the step at which to try again."""
+        """All that `nodes` lead to, if time now only truncates. Otherwise, the step at which to try again."""
         layer, frontier, depth, last, allowed = Layer(), sorted(nodes), step, math.inf, math.inf
         while frontier:
             if depth >= (limit := min(self.limit, last + 2)):

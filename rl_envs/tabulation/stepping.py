@@ -3,6 +3,7 @@
 import math
 import traceback
 from collections.abc import Callable, Hashable, Iterator
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from rl_envs.tabulation.variables import Variables
 Snapshot = tuple[Any, ...]
 """The frozen value of each variable that changes."""
 GOES_ON, TERMINATED, TRUNCATED = 0, 1, 2  # an ending may also be both
+REHEARSED_STEPS = 60
 LOCALS, CHOSEN = Attribute("a local variable", KEPT), Attribute("state=", KEPT)
 
 
@@ -46,7 +48,9 @@ class Stepper:
     :param state: the user's function from the env to its state, if there is one.
     """
 
-    def __init__(self, env: Any, variables: Variables, time: Time, state: Callable[[Any], Any] | None) -> None:
+    def __init__(
+        self, env: Any, variables: Variables, time: Time, loops: LoopWatcher, state: Callable[[Any], Any] | None
+    ) -> None:
         self.env, self.variables, self.time, self.state = env, variables, time, state
         self.changing = list(variables.changing.values())
         self.read_mask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
@@ -56,8 +60,7 @@ class Stepper:
         """For the number of a snapshot, another to which the user's function gives the same state."""
         self.has_repeats = False
         """Whether some snapshot holds one object in two places."""
-        self.looping: set[int | None] = set()
-        self.loops = LoopWatcher(self._situation)
+        self.loops, self.looping, loops.freeze = loops, loops.actions, self._situation
         self._freezer = Freezer(variables.shared)
         self._loaded: Snapshot | None = None
 
@@ -73,6 +76,25 @@ class Stepper:
         except NeedsMerging:
             self.looping.add(action)
             return self.outcomes(snapshot, action)
+
+    def rehearse(self, random: Random, steps: Iterator[int]) -> None:
+        """Play at random. Most of what makes a search start again is met here, at less cost."""
+        snapshot = first = self.snapshot()
+        self.action, self.time.now = None, 0
+        for _ in steps:
+            self.load(snapshot)
+            try:
+                (number, *_, ending), _ = BRANCHER.sample(self.call, random)
+            except (EnvError, Refusal):  # the search will find out whether it matters
+                Signal.raised.clear()
+                number, ending = 0, TERMINATED
+            if ending or self.time.now >= REHEARSED_STEPS:
+                snapshot, self.action, self.time.now = first, None, 0
+            else:
+                self.time.now += self.action is not None
+                snapshot, self.action = self.snapshots[number], random.randrange(int(self.env.action_space.n))
+        self.variables.check_all()
+        self.variables.restore()
 
     def load(self, snapshot: Snapshot) -> None:
         """Make calls begin from `snapshot`. Values that cannot be edited are thawed only once."""
