@@ -16,21 +16,26 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from rl_agents.written_policies import (
+    UnavailableError,
+    action_row,
+    array_table,
+    by_observation,
+    checked_table,
+    greedy,
+    holds_q_values,
+    in_numbers,
+)
 from rl_envs.compiled import Array
-from rl_envs.mdp import TOLERANCE
 from rl_envs.wrappers import wrappers_of
-
-
-class UnavailableError(ValueError):
-    """The policy cannot answer that question."""
 
 
 def as_policy(source: Any, observation_space: Any, action_space: Any, seed: Any = None) -> "Policy":
     """`source` as a `Policy` for an env with these spaces. One that was made for other spaces is refused.
 
     :param source: None for uniform over the legal actions; an agent, a solution, an SB3 model or policy, or anything
-        else with `predict`; a function or a dict from an observation to an action or to probabilities; or an array of
-        actions or of probabilities, by observation.
+        else with `predict`; a function or a dict from an observation to an action or to probabilities; an array of
+        actions or of probabilities, by observation; or a Q table, as an array or a dict.
     :param seed: the seed of the draws that are made on the policy's behalf.
     """
     kind: type[Policy]
@@ -38,6 +43,9 @@ def as_policy(source: Any, observation_space: Any, action_space: Any, seed: Any 
         kind = UniformPolicy
     elif hasattr(source, "predict"):
         kind = SB3Policy if hasattr(getattr(source, "policy", source), "obs_to_tensor") else ModelPolicy
+    elif isinstance(source, Mapping) and isinstance(action_space, spaces.Discrete):
+        source = by_observation(source, observation_space)
+        kind = QDictPolicy if holds_q_values(source, action_space) else FunctionPolicy
     else:
         kind = FunctionPolicy if callable(source) or isinstance(source, Mapping) else ArrayPolicy
     return kind(source, observation_space, action_space, seed)
@@ -45,7 +53,7 @@ def as_policy(source: Any, observation_space: Any, action_space: Any, seed: Any 
 
 def policy_in(env: gym.Env[Any, Any], source: Any, seed: Any = None) -> "Policy":
     """`as_policy` for `env`. If that is a copy of a `VecNormalize`, its observations are not normalized twice."""
-    policy = as_policy(source, env.observation_space, env.action_space, seed)
+    policy = as_policy(in_numbers(source, env), env.observation_space, env.action_space, seed)
     if any(getattr(vars(wrapper).get("func"), "__name__", "") == "normalize_obs" for wrapper in wrappers_of(env)):
         policy.normalizer = None
     return policy
@@ -63,28 +71,6 @@ def current_mask(env: gym.Env[Any, Any], info: Mapping[str, Any], *sources: str 
         if source == "info" and "action_mask" in info:
             return info["action_mask"]
     return None
-
-
-def checked_table(table: Array, n_states: int, n_actions: int, first_action: int = 0) -> Array:
-    """An action for each state, counted from 0, or probabilities [states, actions] that sum to exactly 1."""
-    if table.dtype.kind not in "biuf" or table.shape not in ((n_states,), (n_states, n_actions)):
-        raise ValueError(
-            f"a policy must have `predict`, or be a function, a dict, actions of shape ({n_states},) or probabilities "
-            f"of shape ({n_states}, {n_actions}), not {table.dtype} of shape {table.shape}"
-        )
-    if table.ndim == 1:
-        good = (table >= first_action) & (table < first_action + n_actions)
-        if table.dtype.kind == "f":
-            good &= table == table.round()
-        if not good.all():
-            state, space = good.argmin(), spaces.Discrete(n_actions, start=first_action)
-            raise ValueError(f"the policy's action {table[state]} in state {state} is outside {space}")
-        return np.subtract(table, first_action, dtype=np.int64, casting="unsafe")
-    totals = table @ np.ones(n_actions)
-    if not (table.min() >= 0 and abs(totals - 1).max() <= TOLERANCE):
-        state = ((table >= 0).all(axis=1) & (abs(totals - 1) <= TOLERANCE)).argmin()
-        raise ValueError(f"probabilities must be non-negative and sum to 1, but state {state} has {table[state]}")
-    return np.ascontiguousarray(table / totals[:, None])
 
 
 def as_probabilities(table: Array, n_actions: int) -> Array:
@@ -189,7 +175,7 @@ class UniformPolicy(Policy):
 
 
 class ArrayPolicy(Policy):
-    """An action or a row of probabilities for each observation of a Discrete or MultiDiscrete space."""
+    """An action, probabilities or action values for each observation of a Discrete or MultiDiscrete space."""
 
     def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
         super().__init__(source, observation_space, action_space, seed)
@@ -199,11 +185,18 @@ class ArrayPolicy(Policy):
                 "Discrete actions"
             )
         self._shape = np.ravel(getattr(observation_space, "nvec", getattr(observation_space, "n", 0)))
-        self._rows = as_probabilities(self._checked(source, int(self._shape.prod())), action_space.n)
+        n_states, n_actions = int(self._shape.prod()), action_space.n
+        table = array_table(source, n_states, n_actions, action_space.start)
+        self._rows, self._q = as_probabilities(table, n_actions), None
+        if table.ndim == 1 and np.size(source) > n_states:
+            self._q, self.mask_sources = np.reshape(source, (n_states, n_actions)), ("env",)
 
     def probabilities(self, batch: Any, masks: Any = None) -> Array:
         digits = np.reshape(batch - self.observation_space.start, (len(batch), -1))
-        return self._rows[np.ravel_multi_index(tuple(digits.T), self._shape)]
+        states = np.ravel_multi_index(tuple(digits.T), self._shape)
+        if self._q is None or masks is None:
+            return self._rows[states]
+        return as_probabilities(greedy(self._q[states], masks), self.action_space.n)
 
 
 class FunctionPolicy(Policy):
@@ -232,10 +225,8 @@ class FunctionPolicy(Policy):
 
     def _chances(self, observation: Any, answer: Any) -> Array:
         space = self.action_space
-        if isinstance(answer, Mapping):
-            answer = [answer.get(space.start + action, 0.0) for action in range(space.n)]
         try:
-            return as_probabilities(self._checked([np.squeeze(answer)], 1), space.n)[0]
+            return as_probabilities(self._checked([np.squeeze(action_row(answer, space, 0.0))], 1), space.n)[0]
         except ValueError:
             raise ValueError(
                 f"for the observation {observation} the policy gives {answer!r}, which is neither an action of {space} "
@@ -259,6 +250,21 @@ class FunctionPolicy(Policy):
                 return [self._chances(*pair) for pair in zip(observations, answers, strict=True)]
 
         return _repeatable(ask)
+
+
+class QDictPolicy(FunctionPolicy):
+    """A dict that gives, for one observation, the values of the actions. It takes the first of the best legal ones."""
+
+    mask_sources = ("env",)
+    act = Policy.act
+
+    def chances(self, observation: Any) -> Array:
+        return self.probabilities([observation])[0]
+
+    def probabilities(self, batch: Any, masks: Any = None) -> Array:
+        observations = batch if isinstance(batch, list) else self.each(batch)
+        q = np.array([action_row(self._answer(each), self.action_space, -np.inf) for each in observations])
+        return as_probabilities(greedy(q, masks), self.action_space.n)
 
 
 class ModelPolicy(Policy):

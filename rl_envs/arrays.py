@@ -299,7 +299,7 @@ def from_outcomes(table: Any, start: ArrayLike | None, legal: ArrayLike | None) 
     chances, next_states, rewards, terminated = columns
     sources, ends = np.arange(n_states).repeat(np.diff(offsets[::n_actions])), np.ones(n_states, bool)
     ends[sources[(chances > 0) & ((terminated == 0) | (next_states != sources) | (rewards != 0))]] = False
-    mask = _legal_mask(legal, unlisted.all(axis=1), unlisted) if unlisted.any() else legal
+    mask = _legal_mask(legal, unlisted.sum(axis=1) == n_actions, unlisted) if unlisted.any() else legal
     chances = rescaled(chances, offsets)
     return FiniteMDP(n_actions, _start(start, ends), offsets, chances, next_states, rewards, terminated, legal=mask)
 

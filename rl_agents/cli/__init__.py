@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -32,7 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     words = _spread(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
-        status = _application(words[0])(words, prog_name="rl-classics", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = _application(words[0])(words, prog_name="rl-classics", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except Exception as error:
@@ -52,6 +55,10 @@ def _application(command: str) -> typer.Typer:
         module, function = COMMANDS[name].split(":")
         application.command(name)(getattr(import_module(f"{__name__}.{module}"), function))
     return application
+
+
+def _show_warning(message: Warning | str, *place: object, **more: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _show_version(wanted: bool) -> None:

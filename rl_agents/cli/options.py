@@ -26,7 +26,7 @@ def count(text: str | int) -> int:
     return int(value)
 
 
-ENV_HELP = "A Gymnasium id, such as rl_envs/Cliff-v0 or FrozenLake-v1. Short names such as cliff work too."
+ENV_HELP = "A Gymnasium id, such as rl_envs/Cliff-v0 or FrozenLake-v1. Also cliff, my_env.py:MyEnv or arrays.npz."
 AGENT_HELP = 'q-learning, "sarsa(epsilon=0.2)", sb3:ppo, file.py:Class or module:Class. See `rl-classics list`.'
 PAIR = "NAME=VALUE"
 
@@ -63,14 +63,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 def make_env(name: str, settings: Iterable[str] | None = None, saved: Any = None) -> gym.Env[Any, Any]:
     """The env of that name, with `--env-set` settings over any that a `saved` agent learned with on the same env."""
     env_id, chosen = full_env_id(name), parse_settings(settings)
-    if getattr(saved, "env_id", None) == env_id:
+    if getattr(saved, "env_id", None) == env_id.rpartition(":")[2]:
         if saved.env_settings is None:
             remark(f"The file does not hold all the settings of {env_id}: give any that it had with --env-set.")
         elif kept := [setting for setting in saved.env_settings if setting not in chosen]:
             remark(f"Using the saved {', '.join(kept)} for {env_id}.")
         chosen = (saved.env_settings or {}) | chosen
-    if isinstance(layout := chosen.get("layout"), str) and os.path.isfile(layout):
-        raise ValueError(f"to read the layout from that file, write layout=@{layout}")
+    for setting in "layout", "T", "R":
+        if isinstance(file := chosen.get(setting), str) and os.path.isfile(file):
+            raise ValueError(f"to read the {setting} from that file, write {setting}=@{file}")
+        if setting != "layout" and isinstance(file, Path):
+            raise ValueError(f"{setting} is read from a .npy or .npz file, not from {file.name}")
     try:
         return gym.make(env_id, **chosen)
     except TypeError as error:

@@ -6,6 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from rl_agents.cli.array_files import SUFFIXES, ArrayFile
+
 WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
 MAKERS = (
     *("LinearSchedule", "EpisodeSchedule", "VisitSchedule"),
@@ -20,7 +22,10 @@ def parse_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for pair in pairs or ():
         name, text = split_pair(pair)
-        settings = merged(settings, {name: parse_value(text)})
+        value = parse_value(text)
+        if isinstance(value, Path) and value.suffix.lower() in SUFFIXES:
+            value = ArrayFile(value).array(name)
+        settings = merged(settings, {name: value})
     return settings
 
 
@@ -37,7 +42,8 @@ def parse_grid(pairs: Iterable[str]) -> dict[str, list[Any]]:
 def split_pair(pair: str) -> tuple[str, str]:
     """The name and the text of the value."""
     name, equals, text = pair.partition("=")
-    name = name.strip().lower().replace("-", "_") if name.strip() not in ("T", "R") else name.strip()
+    name = name.strip().lower().replace("-", "_")
+    name = name.upper() if name in ("t", "r", "p") else name
     if not (equals and text.strip() and all(part.isidentifier() for part in name.split("."))):
         raise ValueError(f"a setting is written NAME=VALUE, such as gamma=0.9, not {pair!r}")
     return name, text.strip()

@@ -132,7 +132,8 @@ def _shown(
     seed: int,
 ) -> dict[str, Any]:
     """The arguments that `rl_agents.watch` and `rl_agents.record` share."""
-    is_file = subject.lower().endswith(".zip") or Path(subject).expanduser().is_file()
+    suffix = Path(subject).suffix.lower()
+    is_file = suffix == ".zip" or (suffix not in (".py", ".npz") and Path(subject).expanduser().is_file())
     files = [Path(subject)] * is_file + files
     if files:
         if len(agents) > 1 or settings or policy:

@@ -2,6 +2,7 @@
 
 from rl_agents.planning.chain import PrecisionError
 from rl_agents.planning.evaluation import policy_evaluation, policy_evaluation_steps
+from rl_agents.planning.goals import NoGoalWarning
 from rl_agents.planning.graph import reachable
 from rl_agents.planning.iteration import policy_iteration, policy_iteration_steps
 from rl_agents.planning.model import Model, NoModelError, model_of
@@ -15,6 +16,7 @@ from rl_agents.planning.sweeps import value_iteration, value_iteration_steps, va
 __all__ = [
     "ExactScorer",
     "Model",
+    "NoGoalWarning",
     "NoModelError",
     "PrecisionError",
     "Score",

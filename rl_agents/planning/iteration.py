@@ -10,6 +10,7 @@ from rl_agents.planning.average import best_gain, wants_average
 from rl_agents.planning.bounds import StoppingRule
 from rl_agents.planning.chain import Chain
 from rl_agents.planning.evaluation import Evaluation
+from rl_agents.planning.goals import checked_problem
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.improvement import MAX_IMPROVEMENTS, improve, improved, shortest_form
 from rl_agents.planning.policies import PolicyReader
@@ -62,7 +63,7 @@ def policy_iteration(
         return last(policy_iteration_steps(problem, gamma, epsilon=epsilon, max_iterations=max_iterations, **settings))
     if epsilon or any(value is not None for value in settings.values()):
         raise ValueError(f"epsilon, {', '.join(settings)} cannot be combined with a horizon")
-    return backward_induction(Problem(problem, gamma), horizon)
+    return backward_induction(checked_problem(problem, gamma), horizon)
 
 
 def policy_iteration_steps(
@@ -82,7 +83,7 @@ def policy_iteration_steps(
     """
     epsilon, limit = number("epsilon", epsilon, 0, 1), whole("max_iterations", max_iterations, 0)
     reader = PolicyReader(problem)
-    task, exact = Problem(reader.model, gamma), theta is None and evaluation_sweeps is None
+    task, exact = checked_problem(reader.problem, gamma), theta is None and evaluation_sweeps is None
     if epsilon and not exact:
         raise ValueError("epsilon needs exact evaluation, so it cannot be combined with theta or evaluation_sweeps")
     theta = task.tolerance(TOLERANCE) if theta is None else number("theta", theta, 0)

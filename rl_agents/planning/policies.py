@@ -11,7 +11,8 @@ from rl_agents.planning.graph import reachable
 from rl_agents.planning.masks import masked_model, state_masks
 from rl_agents.planning.model import with_model
 from rl_agents.planning.solution import Solution
-from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities, checked_table
+from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities
+from rl_agents.written_policies import array_table, in_numbers
 from rl_envs.compiled import Array
 
 
@@ -19,7 +20,8 @@ def policy_table(policy: Any, problem: Any, deterministic: bool = False) -> Arra
     """The chance of each action in each state, as an array [states, actions].
 
     :param policy: None for uniform over the legal actions; actions [states] or probabilities [states, actions]; a
-        function or a dict from an observation to either; a `Solution`; or anything with `predict`.
+        function or a dict from an observation to either; a grid of actions; a Q table; a `Solution`; or anything
+        with `predict`.
     :param problem: anything that `model_of` takes.
     :param deterministic: whether a solution or an agent acts as in `predict(deterministic=True)`. Arrays are as given.
     """
@@ -41,7 +43,7 @@ class PolicyReader:
 
     def table(self, source: Any, deterministic: bool) -> Array:
         """Like `probabilities`, but a deterministic policy may come as one action for each state."""
-        mdp = self.model.mdp
+        mdp, source = self.model.mdp, in_numbers(source, self.problem)
         if isinstance(source, Solution):
             source = source.policy if deterministic or source.stochastic is None else source.stochastic
         if source is None:
@@ -49,7 +51,7 @@ class PolicyReader:
             legal = np.ones((mdp.n_states, mdp.n_actions)) if legal is None else legal
             return legal / legal.sum(axis=1, keepdims=True)
         if not (hasattr(source, "predict") or callable(source) or hasattr(source, "keys")):
-            return checked_table(np.asarray(source), mdp.n_states, mdp.n_actions)
+            return array_table(source, mdp.n_states, mdp.n_actions, legal=mdp.legal)
         policy = as_policy(source, self.model.observation_space, self._action_space)
         if isinstance(policy, FunctionPolicy):
             return self._function_table(policy)
@@ -72,7 +74,9 @@ class PolicyReader:
     def _function_table(self, policy: FunctionPolicy) -> Array:
         """People leave out the states where no agent ever acts, such as walls and goals. Those stay uniform."""
         table, needed = self.table(None, False), reachable(self.model)
-        table[needed] = policy.probabilities(self.model.observations(np.flatnonzero(needed)))
+        masks = self.masks(policy.mask_sources)
+        batch = self.model.observations(np.flatnonzero(needed))
+        table[needed] = policy.probabilities(batch, None if masks is None else masks[needed])
         others = np.flatnonzero(~needed)
         for state, observation in zip(others, policy.each(self.model.observations(others)), strict=True):
             with contextlib.suppress(LookupError, ValueError):

@@ -7,6 +7,7 @@ import numpy as np
 from rl_agents.planning.average import best_gain, wants_average
 from rl_agents.planning.backups import InPlaceBackup
 from rl_agents.planning.bounds import StoppingRule
+from rl_agents.planning.goals import checked_problem
 from rl_agents.planning.graph import Routes
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.improvement import improve
@@ -31,6 +32,8 @@ def solve(
 ) -> Solution:
     """The optimal values and policy. Raises `UnboundedError` if the best return has no finite value.
 
+    It warns if no goal can be reached.
+
     :param problem: an env, or anything else that `model_of` takes. Its time limit is not applied.
     :param gamma: the discount.
     :param horizon: plan for only this many steps.
@@ -38,7 +41,7 @@ def solve(
     :param average_reward: maximise the long-run reward for each step, which is the result's `gain`, to within rounding.
         An episode that ends is followed by another.
     """
-    task, progress = Problem(problem, gamma), Progress()
+    task, progress = checked_problem(problem, gamma), Progress()
     if wants_average(average_reward, gamma, horizon=horizon):
         # The best policy for a slight discount is seldom more than an improvement away.
         near = Problem(task.model, WARM_UP_GAMMA if task.pairs.ends.any() else AVERAGE_WARM_UP_GAMMA)

@@ -10,6 +10,7 @@ import numpy as np
 from rl_agents.planning.backups import InPlaceBackup
 from rl_agents.planning.bounds import StoppingRule
 from rl_agents.planning.chain import Chain
+from rl_agents.planning.goals import checked_problem
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, distance
 from rl_agents.planning.progress import Progress, counted
@@ -38,7 +39,7 @@ def value_iteration(
     :param tol: stop when the error bound is this small.
     :param max_sweeps: give up after this many sweeps.
     """
-    task = Problem(problem, gamma)
+    task = checked_problem(problem, gamma)
     if horizon is not None:
         if sweeps is not None or in_place:
             raise ValueError("sweeps and in_place cannot be combined with a horizon")

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rl_envs.wrappers import only_watches, time_limit, wrappers_of
 
@@ -16,7 +17,7 @@ def env_settings(env: Any) -> dict[str, Any] | None:
         return None
     usual = gym.registry[spec.id]
     given = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-    if isinstance(given.get("layout"), os.PathLike):
+    if isinstance(given.get("layout"), os.PathLike | np.ndarray):
         given["layout"] = getattr(env.unwrapped, "first_layout", given["layout"])
     if (limit := time_limit(env)) != usual.max_episode_steps:
         given["max_episode_steps"] = limit or -1

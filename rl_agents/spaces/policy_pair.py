@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from rl_agents.experience import Form
-from rl_agents.policies import as_policy, as_probabilities, checked_table
+from rl_agents.policies import as_policy, as_probabilities
 from rl_agents.spaces.actions import Actions
 from rl_agents.spaces.observations import Observations
+from rl_agents.written_policies import array_table
 from rl_envs.compiled import Array
 
 MAX_TABULATED = 2**24
@@ -36,7 +37,7 @@ def tabulated(name: str, source: Any, observations: Observations, actions: Actio
         raise ValueError(
             f"{name} must be None, a function or a model; an array needs finite observations and Discrete actions"
         )
-    return as_probabilities(checked_table(np.asarray(source), observations.size, actions.n, actions.start), actions.n)
+    return as_probabilities(array_table(source, observations.size, actions.n, actions.start), actions.n)
 
 
 class PolicyPair:

@@ -30,7 +30,7 @@ def _is_one_of(agent: Any, names: str) -> bool:
 
 def _pays_only_at_one_goal(grid: GridWorld) -> bool:
     """Whether the only reward is at the one goal. Every return is then the same, and only the length tells."""
-    endings = sum(tile.terminal and name in "".join(grid.layout) for name, tile in grid.tiles.items())
+    endings = sum(tile.terminal and name in grid.cells for name, tile in grid.tiles.items())
     return endings == 1 and not grid.mdp.rewards[~grid.mdp.terminated].any()
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rl_envs.grids.tiles import REWARD_SETTINGS, Tile
+from rl_envs.grids.tiles import REWARD_SETTINGS, Tile, name_of
 from rl_envs.grids.world import GridWorld
 from rl_envs.settings import one_of, whole
 
@@ -15,13 +15,13 @@ class Preset(GridWorld):
     _preset: dict[str, Any]
 
     def __init__(self, **settings: Any) -> None:
-        own = {str(name).upper() for name in settings.get("tiles") or ()}
+        own = set(map(name_of, settings.get("tiles") or ()))
         replaced = [setting for name, setting in REWARD_SETTINGS.items() if name in own]
         super().__init__(**{name: value for name, value in self._preset.items() if name not in replaced} | settings)
         if not settings.keys() & {"layout", "changes"}:
-            used = "".join(self.layout)
+            used = set[str]().union(*self.layout)
             for name, setting in [*REWARD_SETTINGS.items(), *((name, "tiles") for name in settings.get("tiles") or ())]:
-                if settings.get(setting) is not None and name.upper() not in used:
+                if settings.get(setting) is not None and name_of(name) not in used:
                     raise ValueError(f"{setting} would be ignored, since {type(self).__name__} has no {name} tile")
 
 

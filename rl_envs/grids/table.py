@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_envs.compiled import Array
-from rl_envs.grids.layout import characters
+from rl_envs.grids.layout import Rows, characters
 from rl_envs.grids.tiles import Tile
 from rl_envs.mdp import FiniteMDP, cached_if_small, check_size, make_read_only
 
@@ -28,13 +28,11 @@ class Rules(NamedTuple):
 class Grid:
     """A layout's tiles, as one array over the states for each property."""
 
-    def __init__(self, rows: tuple[str, ...], rules: Rules, visited: bytes) -> None:
+    def __init__(self, rows: Rows, rules: Rules, visited: bytes) -> None:
         self.rules, self.cells = rules, characters(rows).ravel()
-        index, tiles = np.zeros(len(self.cells), np.int32), list[Tile]()
-        for character, tile in rules.tiles:
-            if (here := self.cells == character).any():
-                index[here] = len(tiles)
-                tiles.append(tile)
+        used = set[str]().union(*rows)
+        names, tiles = zip(*sorted(pair for pair in rules.tiles if pair[0] in used), strict=True)
+        index = np.searchsorted(names, self.cells)
 
         def each(read: Callable[[Tile], Any], dtype: type = bool) -> Array:
             return np.array([read(tile) for tile in tiles], dtype)[index]
@@ -90,7 +88,7 @@ class Grid:
 
 
 @cached_if_small
-def grid_table(rows: tuple[str, ...], rules: Rules, visited: bytes = b"") -> FiniteMDP:
+def grid_table(rows: Rows, rules: Rules, visited: bytes = b"") -> FiniteMDP:
     """The table of the grid `rows`.
 
     Where the agent cannot stand, every action stays put and ends the episode with 0. `visited` is a mask of the cells
@@ -105,7 +103,7 @@ def grid_table(rows: tuple[str, ...], rules: Rules, visited: bytes = b"") -> Fin
 
     grid = Grid(rows, rules, visited)
     if not grid.start.any():
-        raise ValueError("the layout has no start: mark at least one cell with S")
+        raise ValueError("the layout has no start: mark at least one cell with S, or pass start=(row, column)")
     places = defaultdict(list)  # for each move and gust, the (action, branch) pairs that lead to it
     for action, (down, right) in enumerate(rules.moves):
         for branch, (turn, gust, _) in enumerate(branches):

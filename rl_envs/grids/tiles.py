@@ -1,14 +1,19 @@
 """What the characters of a layout mean."""
 
+import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from rl_envs.settings import flag, number, one_of
 
 KINDS = ("floor", "start", "goal", "hole", "cliff", "wall", "custom")
 FALL_REWARD = -100.0  # the default for a hole or a cliff
 REWARD_SETTINGS = {"G": "goal_reward", "H": "hole_reward", "C": "cliff_reward"}
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,9 @@ class Tile:
         for name in ("terminal", "on_leaving", "start"):
             flag(f"a tile's {name}", getattr(self, name))
         if self.teleport is not None:
-            object.__setattr__(self, "teleport", _character(self.teleport))
+            if not isinstance(self.teleport, str):  # it would be taken for a state
+                raise ValueError(f"teleport is the name of a tile, as text, not {self.teleport!r}")
+            object.__setattr__(self, "teleport", _checked_name(self.teleport))
         if self.kind == "wall" and (self.reward is not None or self.terminal or self.teleport):
             raise ValueError("no move ends on a wall, so its tile can have no effect; for a reward, set bump_reward")
         if self.on_leaving and not (self.terminal or self.teleport):
@@ -52,36 +59,58 @@ class Tile:
         return self.kind != "wall" and (self.on_leaving or not (self.terminal or self.teleport))
 
 
-def _character(name: Any) -> str:
-    if not (isinstance(name, str) and len(name.upper()) == 1 and name.isprintable() and name != " "):
-        raise ValueError(f"a tile is named by one visible character, not {name!r}")
-    return name.upper()
+def as_number(text: str) -> float | None:
+    """The finite number that `text` spells, if any."""
+    text = text.strip().replace("−", "-")
+    return float(text) if len(text) <= 40 and NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def name_of(cell: Any) -> str:
+    """The name of a cell's tile, or "" for a blank. Letters are in upper case, and each number has one spelling."""
+    if isinstance(cell, bool | np.bool_):
+        cell = int(cell)
+    text = "" if cell is None else cell.decode() if isinstance(cell, bytes) else str(cell)
+    return text.strip().upper() if (value := as_number(text)) is None else repr(value + 0.0).removesuffix(".0").upper()
+
+
+def _checked_name(given: Any) -> str:
+    name = name_of(given)
+    if not (len(name) == 1 and name.isprintable()) and as_number(name) is None:
+        advice = "" if name else "; for blanks that are floor, pass blanks='floor'"
+        raise ValueError(f"a tile is named by one visible character or a number, not {given!r}{advice}")
+    return name
 
 
 def tile_set(
-    goal_reward: float | None, hole_reward: float | None, cliff_reward: float | None, own: Mapping[str, Any]
-) -> dict[str, Tile]:
-    """The built-in tiles and the user's `own`, by upper-case character."""
-    if not isinstance(own, Mapping) or not all(isinstance(tile, Tile | Mapping) for tile in own.values()):
-        raise ValueError("tiles must map each character to a Tile, or to a dict of Tile's arguments")
-    added = {_character(name): tile if isinstance(tile, Tile) else Tile(**tile) for name, tile in own.items()}
-    if len(added) < len(own):
+    goal_reward: float | None, hole_reward: float | None, cliff_reward: float | None, own: Mapping[Any, Any]
+) -> tuple[dict[str, Tile], dict[str, str]]:
+    """The built-in tiles and the user's `own` by name, and the synonyms in `own`: names that stand for other names."""
+    if not isinstance(own, Mapping) or not all(isinstance(tile, Tile | Mapping | str) for tile in own.values()):
+        raise ValueError("tiles must map each character to a Tile, a dict of Tile's arguments, or another character")
+    named = {_checked_name(name): tile for name, tile in own.items()}
+    if len(named) < len(own):
         raise ValueError(f"letter case does not tell tiles apart, so two of {list(own)} are the same tile")
+    synonyms = {name: name_of(other) for name, other in named.items() if isinstance(other, str)}
+    added = {n: tile if isinstance(tile, Tile) else Tile(**tile) for n, tile in named.items() if n not in synonyms}
     changed = goal_reward is not None, hole_reward != FALL_REWARD, cliff_reward != FALL_REWARD
     for (name, setting), is_set in zip(REWARD_SETTINGS.items(), changed, strict=True):
         if is_set and name in added:
             raise ValueError(f"{setting} would be ignored, since tiles replaces {name}; give that tile the reward")
-    return {
+    built_in = {
         **PLAIN_TILES,
         "G": Tile(goal_reward, terminal=True, kind="goal"),
         "H": Tile(hole_reward, terminal=True, kind="hole"),
         "C": Tile(cliff_reward, teleport="S", kind="cliff"),
-        **added,
     }
+    for name, other in synonyms.items():
+        if other not in built_in | added:
+            raise ValueError(f"tiles makes {name} stand for {other!r}, which is no tile")
+    return built_in | added, synonyms
 
 
 PLAIN_TILES = {
     ".": Tile(kind="floor"),
+    "_": Tile(kind="floor"),
     "F": Tile(kind="floor"),
     "S": Tile(start=True, kind="start"),
     "#": Tile(kind="wall"),

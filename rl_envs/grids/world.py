@@ -1,15 +1,16 @@
 """The env of a grid drawn in text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from rl_envs.compiled import Array
 from rl_envs.finite import FiniteEnv
 from rl_envs.fixed import FixedDict, FixedList
-from rl_envs.grids.layout import Layout, characters, read_layout
+from rl_envs.grids.layout import Layout, LayoutReader, Rows, characters
 from rl_envs.grids.table import Rules, grid_table
 from rl_envs.grids.tiles import FALL_REWARD, Tile, tile_set
 from rl_envs.mdp import FiniteMDP, check_size
@@ -21,12 +22,13 @@ MAX_WIND = 100
 
 
 class GridWorld(FiniteEnv):
-    """Walk a grid: `S` start, `G` goal, `H` hole, `C` cliff (back to a start), `#` wall, `.` or `F` floor.
+    """Walk a grid: `S` start, `G` goal, `H` hole, `C` cliff (back to a start), `#` wall, `.`, `_` or `F` floor.
 
     Actions: 0 up, 1 right, 2 down, 3 left; then the diagonals clockwise from up-right, and staying, if offered.
     States: `row * width + column`. Rewards: the tile's if it has one, else the step reward. Ends: on a goal or a hole.
 
-    :param layout: a string with a line for each row, a list of rows, or the `Path` of a text file.
+    :param layout: a string with a line for each row, a list of rows, a 2-D array, or the `Path` of a text or CSV file.
+        A number that `tiles` does not name is an exit: the next action there pays it and ends the episode.
     :param slip: the chance of moving at a right angle to the chosen move, split evenly between the two sides.
     :param step_reward: the reward of a move that has no other.
     :param goal_reward: the reward for entering `G`. None keeps the step reward.
@@ -34,7 +36,11 @@ class GridWorld(FiniteEnv):
     :param cliff_reward: the same for `C`.
     :param obs_type: `"index"` for the state, `"coords"` for (row, column), or `"onehot"`.
     :param bump_reward: the reward for moving into a wall or the edge. None keeps the step reward.
-    :param tiles: more tiles, by character: each a `Tile` or a dict of its arguments.
+    :param tiles: more tiles, by character or number: each a `Tile`, a dict of its arguments, or the character of the
+        tile that it stands for, as in `{0: ".", 1: "#"}`.
+    :param start: a (row, column), or a list of them, to start in instead of the layout's starts.
+    :param goal: the same, instead of the layout's `G`.
+    :param blanks: whether spaces and empty cells are `"floor"` or only `"gaps"`. Needed where both make sense.
     :param wind: for each column, how many cells a move that starts there is blown upwards (downwards if negative).
     :param stochastic_wind: add -1, 0 or 1 at random to the wind of the columns that have any.
     :param king_moves: add the four diagonal moves.
@@ -54,7 +60,10 @@ class GridWorld(FiniteEnv):
         obs_type: str = "index",
         *,
         bump_reward: float | None = None,
-        tiles: Mapping[str, Tile | Mapping[str, Any]] | None = None,
+        tiles: Mapping[Any, Tile | Mapping[str, Any] | str] | None = None,
+        start: ArrayLike | None = None,
+        goal: ArrayLike | None = None,
+        blanks: str | None = None,
         wind: Iterable[int] | None = None,
         stochastic_wind: bool = False,
         king_moves: bool = False,
@@ -63,9 +72,14 @@ class GridWorld(FiniteEnv):
         render_mode: str | None = None,
     ) -> None:
         self.obs_type = one_of("obs_type", obs_type, ("index", "coords", "onehot"))
-        self.tiles = FixedDict(tile_set(goal_reward, hole_reward, cliff_reward, tiles or {}))
-        """The `Tile` of each character."""
-        rows = read_layout(layout, self.tiles)
+        reader = LayoutReader(*tile_set(goal_reward, hole_reward, cliff_reward, tiles or {}), blanks, start, goal)
+        if changes and not isinstance(changes, Mapping):
+            raise ValueError("changes must map each step to a layout")
+        later = {whole("a change's step", step, 1): reader.read(each) for step, each in (changes or {}).items()}
+        rows = reader.read(layout)
+        self._layouts = {0: rows} | later
+        self.tiles = FixedDict(reader.tiles)
+        """The `Tile` of each name."""
         self.shape = len(rows), len(rows[0])
         moves = STRAIGHT | (DIAGONAL if flag("king_moves", king_moves) else {})
         moves |= {"stay": (0, 0)} if flag("stay", stay) else {}
@@ -85,18 +99,15 @@ class GridWorld(FiniteEnv):
             self.stochastic_wind,
         )
 
-        self._layouts = {0: rows}
-        table, later_tables = grid_table(rows, rules), self._later_tables(changes, rules) if changes else None
+        table, later_tables = grid_table(rows, rules), self._later_tables(rules) if changes else None
         super().__init__(table, render_mode, self._observation_space(), later_tables)
 
-    def _later_tables(self, changes: Mapping[int, Layout], rules: Rules) -> dict[int, FiniteMDP]:
-        if not isinstance(changes, Mapping):
-            raise ValueError("changes must map each step to a layout")
+    def _later_tables(self, rules: Rules) -> dict[int, FiniteMDP]:
         standable = [name for name, tile in self.tiles.items() if tile.standable]
         rows, visited, tables, outcomes = self._layouts[0], np.zeros(self.shape, bool), {}, 0
-        for step in sorted(whole("a change's step", step, 1) for step in changes):
+        for step in sorted(self._layouts)[1:]:
             visited |= np.isin(characters(rows), standable)
-            rows = self._layouts[step] = read_layout(changes[step], self.tiles)
+            rows = self._layouts[step]
             if (len(rows), len(rows[0])) != self.shape:
                 raise ValueError(f"the layout for step {step} must have the first one's shape, {self.shape}")
             tables[step] = grid_table(rows, rules, visited.tobytes())
@@ -109,18 +120,18 @@ class GridWorld(FiniteEnv):
         return spaces.MultiDiscrete(list(self.shape)) if self.obs_type == "coords" else None
 
     @property
-    def first_layout(self) -> list[str]:
+    def first_layout(self) -> list[Sequence[str]]:
         """The rows before any change."""
         return FixedList(self._layouts[0])
 
     @property
-    def layout(self) -> tuple[str, ...]:
+    def layout(self) -> Rows:
         """The rows now in force. It is the same object until the layout changes."""
         return self._layouts[max(step for step in self._layouts if step <= self.total_steps)]
 
     @property
     def cells(self) -> Array:
-        """`layout` as a 2-D array of characters."""
+        """`layout` as a 2-D array of the tiles' names."""
         return characters(self.layout)
 
     @property
@@ -144,7 +155,10 @@ class GridWorld(FiniteEnv):
 
     def text(self) -> str:
         rows, (row, column) = list(self.layout), self.position
-        rows[row] = f"{rows[row][:column]}@{rows[row][column + 1 :]}"
+        rows[row] = [*rows[row][:column], "@", *rows[row][column + 1 :]]
+        if not isinstance(self.layout[0], str):  # names differ in length
+            width = max(map(len, self.tiles))
+            rows = [[name.rjust(width) for name in row] for row in rows]
         lines = [" ".join(row) for row in rows]
         return "\n".join(lines + ([" ".join(map(str, self.wind)) + "  wind"] if any(self.wind) else [])) + "\n"
 

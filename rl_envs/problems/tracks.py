@@ -2,12 +2,13 @@
 
 import re
 
-from rl_envs.grids.layout import Layout, layout_text, read_layout
+from rl_envs.grids.blanks import PARTLY_SPACED, Blanks
+from rl_envs.grids.cells import Cells
+from rl_envs.grids.layout import Layout
 from rl_envs.grids.tiles import PLAIN_TILES, Tile
 
 FINISH = Tile(terminal=True, kind="goal")
 TILES = PLAIN_TILES | {"F": FINISH, "G": FINISH, "X": PLAIN_TILES["#"]}
-SIZE_LINE = re.compile(r"\A\s*(\d{1,9})[ \t,;x]+(\d{1,9})[ \t]*$", re.MULTILINE)
 
 
 def _track(width: int, finish_rows: int, first: list[int], ends: list[int]) -> list[str]:
@@ -35,15 +36,15 @@ def read_track(layout: Layout) -> tuple[str, ...]:
         if layout not in TRACKS:
             raise ValueError(f"layout must be a track as text or a Path, or one of {', '.join(TRACKS)}, not {layout!r}")
         layout = TRACKS[layout]
-    text = layout_text(layout)
-    if size := SIZE_LINE.match(text):
-        text = "\n" * size[0].count("\n") + text[size.end() :]
-    rows = read_layout(text, TILES)
-    if size and sorted(map(int, size.groups())) != sorted([len(rows), len(rows[0])]):
-        raise ValueError(f"the layout says that it is {size[1]} by {size[2]}, but it is {len(rows)} by {len(rows[0])}")
-    if len({len(line) - len(line.lstrip()) for line in text.expandtabs().split("\n") if line.strip()}) > 1:
+    cells = Cells(layout, TILES, "gaps")
+    lines = [line for line in cells.lines if line.strip()]
+    if len({len(line) - len(line.lstrip()) for line in lines}) > 1:
         raise ValueError("the layout's rows are indented unevenly; line them up, and write # for what is off the track")
-    rows = tuple(row.replace("G", "F").replace("X", "#") for row in rows)
+    if any(map(PARTLY_SPACED.search, lines)):
+        raise ValueError("the layout has spaces between only some cells; write . for road and # for what is off it")
+    if numbers := cells.codes.keys() - TILES.keys():
+        raise ValueError(f"unknown tile {min(numbers)!r} in the layout; the tiles are {' '.join(TILES)}")
+    rows = tuple(row.translate(str.maketrans("GX_", "F#.")) for row in Blanks(cells, TILES).rows())
     for character, name in ("S", "start"), ("F", "finish"):
         if not any(character in row for row in rows):
             raise ValueError(f"the layout has no {name} line; mark it with {character}")

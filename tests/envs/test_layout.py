@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rl_envs.grids import GridWorld
-from rl_envs.grids.layout import MAX_LAYOUT_BYTES, read_layout
+from rl_envs.grids import GridWorld, Tile
+from rl_envs.grids.cells import MAX_LAYOUT_BYTES
+from rl_envs.grids.layout import LayoutReader
 
 TILES = ".FS#GHC"
 ROWS = ("S.#", ".CG")
@@ -19,7 +20,8 @@ blank = st.sampled_from(["", " ", "\t", "   ", "\xa0"])
 @given(grids, st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\r\n"]), blank, blank, st.booleans(), st.booleans())
 def test_the_way_it_is_typed_changes_nothing(rows, line_end, gap, margin, lower, mark):
     text = "\ufeff" * mark + line_end + "".join(margin + gap.join(row) + margin + line_end for row in rows) + margin
-    assert read_layout(text.lower() if lower else text, TILES) == tuple(rows)
+    reader = LayoutReader(dict.fromkeys(TILES, Tile()), {}, None, None, None)
+    assert reader.read(text.lower() if lower else text) == tuple(rows)
 
 
 @quick
@@ -30,7 +32,9 @@ def test_any_text_is_refused_or_read_with_no_cell_lost(text):
     except ValueError as error:
         assert "layout" in str(error)
     else:
-        assert "".join(env.layout) == "".join(text.removeprefix("\ufeff").upper().split())
+        marks = "".join(text.removeprefix("\ufeff").upper().replace(",", "").split())
+        assert "".join(env.layout).replace(".", "") == marks.replace(".", "")
+        assert "".join(env.layout) == marks or "." not in marks
         assert env.mdp.n_states == sum(map(len, env.layout))
 
 
@@ -52,11 +56,9 @@ def test_every_form_reads_alike(tmp_path):
         ([], "empty"),
         ("mazes/big.txt", r"pass Path\('mazes/big.txt'\)"),
         ("maze.txt", "file name"),
-        ("#####\n#S G#\n#####", "line 2 .* spaces between only some cells"),
-        ("S . G\n.....", "a space is not a cell"),
-        ([["S", " ", "G"]], "one character"),
+        ("S . G\n.....", "line 2 has 5 cells, and the first row has 3.*blanks='floor'"),
         ([["S", "..", "G"]], "one character"),
-        ([[0, 1]], "one character"),
+        ([[0, 1]], "what its numbers stand for.*tiles="),
         ({"S.", ".G"}, "list of rows"),
         (b"SG", "list of rows"),
         (None, "list of rows"),

@@ -120,12 +120,14 @@ def test_f_may_be_a_finish_line(layout):
     assert GridWorld(layout, tiles={"F": Tile(kind="floor")}).layout == tuple(layout)
 
 
-@pytest.mark.parametrize(
-    "layout", ["S   \n    \n   G\n", "S\n\n   G", "S   G", "S G", ["S #", "# G"], "S\n \nG", ["S.. ", " ..G"], "S \nG "]
-)
+@pytest.mark.parametrize("layout", ["S\n\n   G", "S   G", "S G", ["S #", "# G"], "S\n \nG", ["S.. ", " ..G"], "S \nG "])
 def test_spaces_may_be_floor(layout):
-    with pytest.raises(ValueError, match="spaces as floor, or without them"):
+    with pytest.raises(ValueError, match="spaces as floor, or without them.*blanks="):
         GridWorld(layout)
+    rows = layout.split("\n") if isinstance(layout, str) else layout
+    width = max(map(len, rows))
+    assert GridWorld(layout, blanks="floor").layout == tuple(row.ljust(width).replace(" ", ".") for row in rows)
+    assert GridWorld(layout, blanks="gaps").layout == tuple(row.replace(" ", "") for row in rows if row.strip())
 
 
 @pytest.mark.parametrize(
@@ -144,6 +146,9 @@ def test_a_maze_with_spaces_for_floor_never_loses_cells(data, height, width):
         env = GridWorld(rows)
     except ValueError:
         return
-    # Only blank lines above and below, and indentation, are ever left out.
-    kept = [row.lstrip() for row in "\n".join(rows).strip().split("\n")]
-    assert list(env.layout) == kept and len({len(row.lstrip()) for row in rows if row.strip()}) == 1
+    if list(env.layout) != [row.replace(" ", ".") for row in rows]:
+        # Only blank lines above and below, indentation, and what is outside a border, are ever left out.
+        marked = np.argwhere(np.array(list(map(list, rows))) != " ")
+        (top, left), (bottom, right) = marked.min(axis=0), marked.max(axis=0) + 1
+        assert list(env.layout) == [row[left:right].replace(" ", ".") for row in rows[top:bottom]]
+        assert "#" in env.layout[0] or right == width
