@@ -23,6 +23,7 @@ from rl_agents.schedules import EpisodeSchedule, LinearSchedule, VisitSchedule
 from rl_envs.compiled import Scratch
 
 if TYPE_CHECKING:
+    from rl_agents.diagnosis import diagnose
     from rl_agents.experiments import compare, replicate, sweep, testbed
     from rl_agents.planning import Solution, exact_return, policy_evaluation, policy_iteration, solve, value_iteration
     from rl_agents.plots.states import plot_policy, plot_values
@@ -50,6 +51,7 @@ __all__ = [
     "ValueRule",
     "VisitSchedule",
     "compare",
+    "diagnose",
     "exact_return",
     "load",
     "play",
@@ -71,6 +73,7 @@ __all__ += policy.__all__
 __all__ += prediction.__all__
 __all__ += value.__all__
 _ON_FIRST_USE = {
+    "diagnosis": ("diagnose",),
     "experiments": ("compare", "replicate", "sweep", "testbed"),
     "planning": ("Solution", "exact_return", "policy_evaluation", "policy_iteration", "solve", "value_iteration"),
     "plots.states": ("plot_policy", "plot_values"),

@@ -17,6 +17,7 @@ COMMANDS: dict[str, str] = {
     "train": "training:train",
     "eval": "training:evaluate",
     "solve": "solving:solve",
+    "diagnose": "diagnosing:diagnose",
     "watch": "viewing:watch",
     "play": "viewing:play",
     "record": "viewing:record",

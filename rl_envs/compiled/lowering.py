@@ -164,7 +164,10 @@ def _template(function: Callable[..., Any], is_method: bool) -> Any:
         key = staticmethod(function)
 
         def generic(self, args: Any, kws: Any) -> Any:
-            given = parameters.bind(*args, **kws).arguments
+            try:
+                given = parameters.bind(*args, **kws).arguments
+            except TypeError as error:  # Numba adds the line to errors of its own kind
+                raise errors.TypingError(f"{function.__name__}: {error}") from None
             args = tuple(
                 types.unliteral(given[name] if name in given else TYPING.resolve_value_type(parameter.default))
                 for name, parameter in parameters.parameters.items()
@@ -260,7 +263,7 @@ def _explain(function: Callable[..., Any], error: Exception) -> str:
     """The first line of Numba's complaint, and the line of source that it is about."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
     lines = [line.strip(" -") for line in text.splitlines()]
-    causes = [line for line in lines if line and not line.startswith("Failed in ")]
+    causes = [line for line in lines if line and not line.startswith(("Failed in ", "Resolution failure"))]
     place = re.search(r'File "(.+)", line (\d+):\n(?:.*\n)*?(.*)\n\s*\^', text)
     where = f"\n  {place[1]}, line {place[2]}: {place[3].strip()}" if place else ""
     advice = "Set NUMBA_DISABLE_JIT=1 to run it as plain Python."

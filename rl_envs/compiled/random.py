@@ -69,7 +69,7 @@ class PCG64(Part, trusted=True):
         self.spare = state["has_uint32"] << 32 | state["uinteger"]
 
     def copy_to(self, generator: np.random.Generator) -> None:
-        state = generator.bit_generator.state
+        state = dict(generator.bit_generator.state)
         state["state"]["state"] = int(self.high) << 64 | int(self.low)
         state["has_uint32"], state["uinteger"] = divmod(int(self.spare), 2**32)
         generator.bit_generator.state = state

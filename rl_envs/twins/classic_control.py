@@ -304,7 +304,7 @@ class Acrobot(MixedPhysics, trusted=True):
     squares: Array  # of the first link's length, and of the two distances to a centre of mass
 
     def __init__(self) -> None:
-        super().__init__()
+        Physics.__init__(self)
         self.torques, self.squares = np.zeros(3), np.zeros(3)
 
     @classmethod

@@ -56,7 +56,7 @@ class Twin:
     """What the dynamics were built from. Twins of one env with equal sources are interchangeable."""
     mdp: FiniteMDP | None = None
     """If set, `dynamics.observe()` is a state of this table."""
-    observe: Callable[[Array], Array] | None = None
+    observe: Callable[[Array], Any] | None = None
     """Turns a batch of those states into observations, if they are not observations already."""
 
     def __init__(self, env: Any) -> None:

@@ -21,6 +21,10 @@ from rl_envs.twins.twin import DynamicsTwin, NoStandIn
 
 STEPS, EPISODE_STEPS = 200, 20
 RESET = -1
+ADVICE = (
+    "Declare every attribute in the class, as in `x: float`, and change arrays in place. Draw one number at a time, "
+    "with random.random, uniform, integers or normal"
+)
 
 _verdicts: dict[Hashable, str | None] = {}  # for each version of a user's code, why it cannot be compiled
 
@@ -80,8 +84,8 @@ class Trial(Part):
     guard: Guard
     random: PCG64
     actions: Array
-    reward: float
-    terminated: bool
+    reward: float = 0.0
+    terminated: bool = False
 
     def advance(self, step: int) -> None:
         """Take that action of `actions`, or reset."""
@@ -119,7 +123,7 @@ def _try_compiled(original: DynamicsEnv) -> str | None:
                 return "compiled, it gives other results. Keep its state in float64 or int64, and in its fields"
     except CompileError as error:
         cause = str(error).rpartition("\n")[0]  # the last line says how to run it as Python
-        return f"{cause}\nDeclare every attribute in the class, as in `x: float`, and use only numbers and arrays"
+        return f"{cause}\n{ADVICE}"
     except Exception as error:
         return f"compiled, it raises {type(error).__name__}: {error}"
     return None

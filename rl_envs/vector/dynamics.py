@@ -59,7 +59,7 @@ class DynamicsVectorEnv(CompiledVectorEnv):
             arrays=self._arrays,
             guards=[guarded(deepcopy(env.dynamics), observations, actions) for _ in range(self.num_envs)],
             actions=self._arrays.actions if env.n_actions else np.zeros(self.action_space.shape),
-            observations=np.zeros((self.num_envs, math.prod(observations.shape)), observations.dtype),
+            observations=np.zeros((self.num_envs, math.prod(observations.shape or ())), observations.dtype),
         )
         self._reset, self._step = Kernel(self._batch, "reset"), Kernel(self._batch, "step")
 

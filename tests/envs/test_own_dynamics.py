@@ -199,6 +199,11 @@ class Choosing(Walk):
         self.cell = random.choice([1, 2])
 
 
+class Several(Walk):
+    def reset(self, random):
+        self.cell = random.integers(1, 3, size=2)[0]
+
+
 class NumpysGlobal(Walk):
     def reset(self, random):
         self.cell = np.random.randint(1, 3)
@@ -220,6 +225,7 @@ def patched():
     [
         (Undeclared, "start(.|\n)*Declare every attribute"),
         (Choosing, "choice"),
+        (Several, "'size'\n.*line"),
         (NumpysGlobal, "global generator"),
         (PythonsGlobal, "global generator"),
         (patched, "observe has been replaced"),
