@@ -39,6 +39,8 @@ class Blanks:
             if not _is_even(self.packed):
                 raise ValueError(f"the layout is ragged: {self._unevenness()}. To fill rows up, pass blanks='floor'")
             return self.packed
+        if meaning == "inside":
+            return self._cropped()
         return self._as_written() if meaning or (cells.separated and not cells.is_text) else self._inferred()
 
     def _of_size(self, size: tuple[int, int], meaning: str | None) -> list[str]:
@@ -61,7 +63,7 @@ class Blanks:
             can_pack, spread_out = lined_up and has_floor, False
         else:
             can_pack = _is_even(self.packed) and not any(map(PARTLY_SPACED.search, self.filled))
-            can_pack &= lined_up or self.filled == self.packed or not _is_even([line for line in self.lines if line])
+            can_pack &= lined_up or self.filled == self.packed or not _is_even(self.filled)
             spread_out = not any(row[1::2].strip() for row in box) and any(re.search(r"\S \S", row) for row in box)
         only_indented = box == self.packed and not any(line.endswith(" ") for line in self._full_lines())
         if can_pack and (has_floor or only_indented):
@@ -69,7 +71,7 @@ class Blanks:
         if self._is_walled(box) and not spread_out:
             return box
         if can_pack:
-            raise _two_readings(f"without them it has {len(self.packed)} by {len(self.packed[0])} cells")
+            raise _two_readings(f"it would then have {len(self.packed)} by {len(self.packed[0])} cells")
         if has_floor or spread_out:
             sign = "it has another sign for floor" if has_floor else "every second column is blank"
             raise _two_readings(f"{sign}, but without them {self._unevenness()}")
@@ -80,10 +82,10 @@ class Blanks:
         rows, is_even = self._padded(self._full_lines()), _is_even(self.filled)
         untrimmed = self.cells.separated or (is_even and any(line.endswith(" ") for line in self.filled))
         if not untrimmed and rows != self._as_written():
-            raise _two_readings("it has an empty line", "delete that")
+            raise _two_readings("it has an empty line", "inside")
         edges = rows[0], rows[-1], "".join(row[0] for row in rows), "".join(row[-1] for row in rows)
         if any(map(str.isspace, edges)) and (self.cells.is_text or not is_even):
-            raise _two_readings("a whole row or column at its edge is blank", "delete that")
+            raise _two_readings("a whole row or column at its edge is blank", "inside")
         return rows
 
     def _as_written(self) -> list[str]:
@@ -135,8 +137,8 @@ def _is_even(rows: list[str]) -> bool:
     return len(set(map(len, rows))) == 1
 
 
-def _two_readings(cause: str, otherwise: str = "pass blanks='gaps'") -> ValueError:
+def _two_readings(cause: str, otherwise: str = "gaps") -> ValueError:
     return ValueError(
-        f"the layout can be read with its spaces as floor, or without them: {cause}. If blanks are floor, pass "
-        f"blanks='floor'; if not, {otherwise}"
+        f"the layout can be read with its spaces as floor, or without them: {cause}. If those are floor, pass "
+        f"blanks='floor'; if not, blanks={otherwise!r}"
     )

@@ -18,7 +18,7 @@ FIRST_CODE = 0xF0000  # characters from here on are for private use, so no tile 
 
 FILE_NAME = re.compile(r".*[/\\].*|.*\w\.\w{1,8}")
 THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?!\d)")
-EXCEL_HEADER = re.compile(r"\n*sep=.\n", re.IGNORECASE)
+NOT_A_ROW = re.compile(r"^(?:sep=.|```\w*+ *+)$", re.MULTILINE)  # Excel's first line, and Markdown's fences
 MOVING_AI_HEADER = re.compile(
     r"\s*+type\s++\w++\s++height\s++(\d{1,9})\s++width\s++(\d{1,9})\s++map *\n", re.IGNORECASE
 )
@@ -70,8 +70,11 @@ class Cells:
         _check_length(len(text))
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         check_size(text.count("\n") // 2, 0)
-        text = self._without_header(text)
-        if delimiter := self._delimiter(text):
+        text = self._without_header(NOT_A_ROW.sub("", text))
+        delimiter = self._delimiter(text)
+        if delimiter and not re.search(f"{delimiter} *+[^\\s{delimiter}]", text) and re.search(r"[^\s\d,;\"]{2}", text):
+            text, delimiter = text.replace(delimiter, ""), None  # a spreadsheet with a whole row in each first cell
+        if delimiter:
             check_size(text.count(delimiter), 0)
             if delimiter == ";" and (number := THOUSANDS.search(text)):
                 raise ValueError(
@@ -102,7 +105,7 @@ class Cells:
             self.tiles |= set("@OTW")
         elif (header := SIZE_LINE.match(text)) and not self._is_a_row(header):
             self.size = int(header[1]), int(header[2])
-        elif not (header := EXCEL_HEADER.match(text)):
+        else:
             return text
         return "\n" * header[0].count("\n") + text[header.end() :]
 
@@ -135,7 +138,7 @@ class Cells:
 
     def _has_spaced_numbers(self, text: str) -> bool:
         """Whether `text` has numbers among its cells, and spaces that only separate them."""
-        if self.blanks == "floor" or not (re.search(r"\d", text) and re.search(r"\S +\S", text)):
+        if self.blanks in ("floor", "inside") or not (re.search(r"\d", text) and re.search(r"\S +\S", text)):
             return False
         words = {word for line in text.split("\n") for word in line.split()}
         if not _are_cells(words):

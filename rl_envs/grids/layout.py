@@ -29,7 +29,7 @@ class LayoutReader:
         self, tiles: Mapping[str, Tile], synonyms: Mapping[str, str], blanks: str | None, start: Any, goal: Any
     ) -> None:
         self.tiles, self.synonyms, self.names = dict(tiles), dict(synonyms), list({**tiles, **synonyms})
-        self.blanks = one_of("blanks", blanks, (None, "floor", "gaps"))
+        self.blanks = one_of("blanks", blanks, (None, "floor", "gaps", "inside"))
         self.names_numbers = any(name[-1].isdigit() for name in self.names)
         given = ("S", "start", start), ("G", "goal", goal)
         self.places = {name: _places(setting, value) for name, setting, value in given if value is not None}

@@ -40,7 +40,8 @@ class GridWorld(FiniteEnv):
         tile that it stands for, as in `{0: ".", 1: "#"}`.
     :param start: a (row, column), or a list of them, to start in instead of the layout's starts.
     :param goal: the same, instead of the layout's `G`.
-    :param blanks: whether spaces and empty cells are `"floor"` or only `"gaps"`. Needed where both make sense.
+    :param blanks: whether spaces and empty cells are `"floor"`, only `"gaps"`, or floor `"inside"` the outermost marks
+        and margins beyond them. It is needed only where several of these make sense.
     :param wind: for each column, how many cells a move that starts there is blown upwards (downwards if negative).
     :param stochastic_wind: add -1, 0 or 1 at random to the wind of the columns that have any.
     :param king_moves: add the four diagonal moves.
