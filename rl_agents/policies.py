@@ -78,6 +78,15 @@ def as_probabilities(table: Array, n_actions: int) -> Array:
     return table if table.ndim == 2 else (table[:, None] == np.arange(n_actions)).astype(float)
 
 
+def array_axes(space: Any) -> tuple[Array, Array]:
+    """The lengths and first values of the axes by which an array lists the observations. Empty if no array can."""
+    parts = space.spaces if isinstance(space, spaces.Tuple) else [space]
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.ravel(), space.start.ravel()
+    parts = parts if all(isinstance(part, spaces.Discrete) for part in parts) else []
+    return np.array([part.n for part in parts], int), np.array([part.start for part in parts], int)
+
+
 class Policy:
     """The questions that can be put to a policy. Those it cannot answer raise `UnavailableError`."""
 
@@ -175,16 +184,16 @@ class UniformPolicy(Policy):
 
 
 class ArrayPolicy(Policy):
-    """An action, probabilities or action values for each observation of a Discrete or MultiDiscrete space."""
+    """An action, probabilities or action values for each observation that is made of Discrete numbers."""
 
     def __init__(self, source: Any, observation_space: Any, action_space: Any, seed: Any) -> None:
         super().__init__(source, observation_space, action_space, seed)
-        if not (self.discrete and isinstance(observation_space, spaces.Discrete | spaces.MultiDiscrete)):
+        self._shape, self._firsts = array_axes(observation_space)
+        if not (self.discrete and len(self._shape)):
             raise ValueError(
                 "a policy must have `predict`, or be a function or a dict; an array needs finite observations and "
                 "Discrete actions"
             )
-        self._shape = np.ravel(getattr(observation_space, "nvec", getattr(observation_space, "n", 0)))
         n_states, n_actions = int(self._shape.prod()), action_space.n
         table = array_table(source, n_states, n_actions, action_space.start)
         self._rows, self._q = as_probabilities(table, n_actions), None
@@ -192,8 +201,8 @@ class ArrayPolicy(Policy):
             self._q, self.mask_sources = np.reshape(source, (n_states, n_actions)), ("env",)
 
     def probabilities(self, batch: Any, masks: Any = None) -> Array:
-        digits = np.reshape(batch - self.observation_space.start, (len(batch), -1))
-        states = np.ravel_multi_index(tuple(digits.T), self._shape)
+        digits = np.stack(batch, axis=1) if isinstance(batch, tuple) else np.reshape(batch, (len(batch), -1))
+        states = np.ravel_multi_index(tuple((digits - self._firsts).T), self._shape)
         if self._q is None or masks is None:
             return self._rows[states]
         return as_probabilities(greedy(self._q[states], masks), self.action_space.n)

@@ -41,6 +41,7 @@ def compare(
     seeds: Seeds = 30,
     out: Out = None,
     env_set: options.EnvSettings = None,
+    tabulate: options.Tabulate = False,
     set_: options.AgentSettings = None,
     policy: options.Policy = None,
     seed: FirstSeed = 0,
@@ -54,8 +55,8 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Train agents over many seeds, and compare them with each other and with the optimum."""
-    tasks = {full_env_id(name): _env_maker(name, env_set, new_tasks) for name in envs}
-    samples = {name: options.make_env(name, env_set) for name in tasks}
+    samples = {full_env_id(name): options.make_env(name, env_set, tabulate=tabulate) for name in envs}
+    tasks = {name: _env_maker(name, env, new_tasks, tabulate) for name, env in samples.items()}
     factories = _agent_factories(agents or list(default_agents(list(samples.values()))), parse_settings(set_), policy)
     budgets = {name: steps or default_steps(env, factories.values()) for name, env in samples.items()}
     scoring: dict[str, Any] = dict(threshold=threshold, n_evals=evals, n_eval_episodes=episodes, horizon=horizon)
@@ -77,6 +78,7 @@ def sweep(
         str, typer.Option(help="Choose by the final 'policy', or by the mean 'online' return.")
     ] = "policy",
     env_set: options.EnvSettings = None,
+    tabulate: options.Tabulate = False,
     set_: options.AgentSettings = None,
     policy: options.Policy = None,
     seed: FirstSeed = 0,
@@ -90,7 +92,8 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Try one agent over a grid of settings, and score the best again on fresh seeds."""
-    sample, task = options.make_env(env, env_set), {full_env_id(env): _env_maker(env, env_set, new_tasks)}
+    sample = options.make_env(env, env_set, tabulate=tabulate)
+    task = {full_env_id(env): _env_maker(env, sample, new_tasks, tabulate)}
     factory = agent_factory(agent or default_agent(sample), parse_settings(set_), policy)
     steps = steps or default_steps(sample, [factory])
     scoring: dict[str, Any] = dict(threshold=threshold, n_evals=evals, n_eval_episodes=episodes, horizon=horizon)
@@ -102,10 +105,11 @@ def sweep(
     _finish(results, outcomes, results.search.n_reused + results.fresh.n_reused, folder, json)
 
 
-def _env_maker(name: str, settings: list[str] | None, new_tasks: bool) -> Any:
-    env = options.make_env(name, settings)
+def _env_maker(name: str, env: gym.Env[Any, Any], new_tasks: bool, tabulate: bool) -> Any:
     if not new_tasks:
         return env
+    if tabulate:
+        raise ValueError("--tabulate makes one table, so it cannot be combined with --new-tasks")
     if "task_seed" not in inspect.signature(type(env.unwrapped)).parameters:
         raise ValueError(f"--new-tasks needs an env with a task_seed, such as a bandit, and {name} has none")
     return functools.partial(_with_task_seed, env.spec)

@@ -9,9 +9,11 @@ from typing import Annotated, Any
 import gymnasium as gym
 import typer
 
+import rl_envs
 from rl_agents.cli.lookup import agent_factory, full_env_id
 from rl_agents.cli.printing import remark
 from rl_agents.cli.settings import parse_settings
+from rl_envs.wrappers import only_watches, wrappers_of
 
 
 def count(text: str | int) -> int:
@@ -57,10 +59,15 @@ Horizon = Annotated[
     ),
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The seed.")]
+Tabulate = Annotated[
+    bool, typer.Option("--tabulate", help="Turn the env into a table first, for exact scores and full speed.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
-def make_env(name: str, settings: Iterable[str] | None = None, saved: Any = None) -> gym.Env[Any, Any]:
+def make_env(
+    name: str, settings: Iterable[str] | None = None, saved: Any = None, tabulate: bool = False
+) -> gym.Env[Any, Any]:
     """The env of that name, with `--env-set` settings over any that a `saved` agent learned with on the same env."""
     env_id, chosen = full_env_id(name), parse_settings(settings)
     if getattr(saved, "env_id", None) == env_id.rpartition(":")[2]:
@@ -75,12 +82,24 @@ def make_env(name: str, settings: Iterable[str] | None = None, saved: Any = None
         if setting != "layout" and isinstance(file, Path):
             raise ValueError(f"{setting} is read from a .npy or .npz file, not from {file.name}")
     try:
-        return gym.make(env_id, **chosen)
+        env = gym.make(env_id, **chosen)
     except TypeError as error:
         for setting in chosen:
             if f"unexpected keyword argument {setting!r}" in str(error):
                 raise ValueError(f"{env_id} has no setting {setting!r}; see `rl-classics list {name}`") from error
         raise
+    return tabulated(env) if tabulate else env
+
+
+def tabulated(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """`env` as a table, unless it is one. It keeps the id and the settings, which a saved agent records."""
+    if isinstance(env.unwrapped, rl_envs.FiniteEnv) and all(map(only_watches, wrappers_of(env))):
+        return env
+    table = rl_envs.tabulate(env)
+    table.unwrapped.spec = env.unwrapped.spec
+    if hidden := table.get_wrapper_attr("hidden"):
+        remark(f"The observations hide {', '.join(hidden)}, so the optimum is that of a player who sees everything.")
+    return table
 
 
 def make_agent(

@@ -32,10 +32,12 @@ def solve(
         bool, typer.Option("--average-reward", help="Maximise the long-run reward for each step.")
     ] = False,
     env_set: options.EnvSettings = None,
+    tabulate: options.Tabulate = False,
     json: options.Json = False,
 ) -> None:
     """Compute an env's optimal values and actions from its model."""
-    env, planner = options.make_env(env_id, env_set), METHODS[checks.one_of("--method", method.lower(), METHODS)]
+    planner = METHODS[checks.one_of("--method", method.lower(), METHODS)]
+    env = options.make_env(env_id, env_set, tabulate=tabulate)
     if average_reward and planner is planning.value_iteration:
         raise ValueError("--average-reward needs --method auto or policy-iteration")
     try:

@@ -41,6 +41,7 @@ def train(
     out: Out = None,
     resume: Resume = None,
     env_set: options.EnvSettings = None,
+    tabulate: options.Tabulate = False,
     set_: options.AgentSettings = None,
     policy: options.Policy = None,
     seed: Annotated[int | None, typer.Option(min=0, help="The seed: 0, or the saved streams with --resume.")] = None,
@@ -48,7 +49,7 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train one agent, save it and score it. Ctrl-C saves what it has learned so far."""
-    env = options.make_env(env_id, env_set, resume and options.load_agent(resume, None, agent))
+    env = options.make_env(env_id, env_set, resume and options.load_agent(resume, None, agent), tabulate)
     if resume is None:
         factory = agent_factory(agent := agent or default_agent(env), parse_settings(set_), policy)
         model = factory(env=env, seed=seed or 0)
@@ -80,6 +81,7 @@ def evaluate(
     env_id: options.EnvId,
     agent: SavedAgent = None,
     env_set: options.EnvSettings = None,
+    tabulate: options.Tabulate = False,
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Score the policy with its exploration.")] = False,
     episodes: Episodes = None,
     horizon: options.Horizon = None,
@@ -88,7 +90,7 @@ def evaluate(
 ) -> None:
     """Score a saved agent: exactly if the env has a model, and otherwise over episodes."""
     model = options.load_agent(saved, None, agent)
-    env = options.make_env(env_id, env_set, model)
+    env = options.make_env(env_id, env_set, model, tabulate)
     if is_ours(model):
         model.set_env(env)
     if hasattr(model, "set_random_seed"):

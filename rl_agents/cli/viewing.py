@@ -52,12 +52,13 @@ def watch(
     paused: Annotated[bool, typer.Option("--paused", help="Begin paused.")] = False,
     stochastic: Stochastic = False,
     env_set: EnvSettings = None,
+    tabulate: options.Tabulate = False,
     set_: AgentSettings = None,
     policy: Policy = None,
     seed: Seed = 0,
 ) -> None:
     """Watch agents learn, a saved agent act or a planner sweep, in a window."""
-    shown = _shown(subject, agents or [], files or [], steps, env_set, set_, policy, seed)
+    shown = _shown(subject, agents or [], files or [], steps, env_set, tabulate, set_, policy, seed)
     rl_agents.watch(**shown, overlays=_names(overlays), speed=speed, paused=paused, deterministic=not stochastic)
 
 
@@ -75,13 +76,14 @@ def record(
     width: Annotated[int | None, typer.Option(help="The width in pixels.")] = None,
     stochastic: Stochastic = False,
     env_set: EnvSettings = None,
+    tabulate: options.Tabulate = False,
     set_: AgentSettings = None,
     policy: Policy = None,
     seed: Seed = 0,
 ) -> None:
     """Record a time-lapse of learning, a saved agent's episode or a planner's sweeps. It needs no display."""
     recording = rl_agents.record(
-        **_shown(subject, agents or [], files or [], steps, env_set, set_, policy, seed),
+        **_shown(subject, agents or [], files or [], steps, env_set, tabulate, set_, policy, seed),
         path=out,
         overlays=_names(overlays),
         episodes=episodes,
@@ -100,6 +102,7 @@ def play(
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Where to save that agent afterwards.")] = None,
     overlays: Overlays = None,
     env_set: EnvSettings = None,
+    tabulate: options.Tabulate = False,
     set_: AgentSettings = None,
     policy: Policy = None,
     seed: Annotated[int | None, typer.Option(min=0, help="The seed. By default, a new one each time.")] = None,
@@ -107,7 +110,7 @@ def play(
     """Drive an env from the keyboard."""
     if agent is None and (out or set_ or policy):
         raise ValueError("--out, --set and --policy need an --agent")
-    env = options.make_env(env_id, env_set)
+    env = options.make_env(env_id, env_set, tabulate=tabulate)
     model = None if agent is None else options.make_agent(agent, env, set_, policy, seed)
     path = out and save_path(model, out, "taught")
     with saved_if_interrupted(model, path):
@@ -127,6 +130,7 @@ def _shown(
     files: list[Path],
     steps: int | None,
     env_set: list[str] | None,
+    tabulate: bool,
     settings: list[str] | None,
     policy: str | None,
     seed: int,
@@ -142,9 +146,9 @@ def _shown(
         env_id = str(getattr(models[0][1], "env_id", None)) if is_file else subject
         if is_file and env_id not in gym.registry:  # an id of the form "module:name" would import that module
             raise ValueError(f"{subject} names no env that is registered: name the env, and add --model {subject}")
-        env = options.make_env(env_id, env_set, models[0][1])
+        env = options.make_env(env_id, env_set, models[0][1], tabulate)
     else:
-        env = options.make_env(subject, env_set)
+        env = options.make_env(subject, env_set, tabulate=tabulate)
         agents = agents or ["td-prediction" if env.action_space == gym.spaces.Discrete(1) else default_agent(env)]
         models = [(label_of(name), _new(name, env, settings, policy, seed)) for name in agents]
         if any(_planner(name) is None for name in agents):

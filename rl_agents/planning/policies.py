@@ -11,7 +11,7 @@ from rl_agents.planning.graph import reachable
 from rl_agents.planning.masks import masked_model, state_masks
 from rl_agents.planning.model import with_model
 from rl_agents.planning.solution import Solution
-from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, as_policy, as_probabilities
+from rl_agents.policies import FunctionPolicy, Policy, SB3Policy, array_axes, as_policy, as_probabilities
 from rl_agents.written_policies import array_table, in_numbers
 from rl_envs.compiled import Array
 
@@ -50,12 +50,21 @@ class PolicyReader:
             legal = self.masks(("env",))
             legal = np.ones((mdp.n_states, mdp.n_actions)) if legal is None else legal
             return legal / legal.sum(axis=1, keepdims=True)
-        if not (hasattr(source, "predict") or callable(source) or hasattr(source, "keys")):
+        is_asked = hasattr(source, "predict") or callable(source) or hasattr(source, "keys")
+        if not (is_asked or self._is_by_observation(np.shape(source))):
             return array_table(source, mdp.n_states, mdp.n_actions, legal=mdp.legal)
         policy = as_policy(source, self.model.observation_space, self._action_space)
         if isinstance(policy, FunctionPolicy):
             return self._function_table(policy)
         return np.concatenate([policy.table(batch, deterministic, masks) for batch, masks in self.batches(policy)])
+
+    def _is_by_observation(self, shape: tuple[int, ...]) -> bool:
+        """Whether an array of this shape lists the observations, where those are not the states."""
+        if self.model.observe is None or not (axes := tuple(array_axes(self.model.observation_space)[0])):
+            return False
+        n_states = self.model.mdp.n_states
+        by_state = shape in ((n_states,), (n_states, self.model.mdp.n_actions))
+        return not by_state and (shape[: len(axes)] == axes or shape[:1] == (np.prod(axes),))
 
     def batches(self, policy: Policy) -> Iterator[tuple[Any, Array | None]]:
         """The observations of all states in order, a batch at a time, each with the masks that `policy` needs."""

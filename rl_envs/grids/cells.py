@@ -118,9 +118,9 @@ class Cells:
         if "\n" in top:  # the numbers are on two lines
             are_codes = below.strip().isdigit() or self.tiles >= {*header[1], *header[2]}
             return are_codes and len(header[1]) == len(header[2]) == len(below.strip())
-        width = len(below.split(delimiter))
-        is_spaced = all(len(line.split()) in (0, 2) for line in body.split("\n")) and _are_cells(below.split())
-        if width != len(top.split(delimiter)) or not (delimiter or is_spaced):
+        width = len(cells := below.replace('"', "").split(delimiter))
+        is_spaced = all(len(line.split()) in (0, 2) for line in body.split("\n"))
+        if width != len(top.split(delimiter)) or not (delimiter or is_spaced) or not _are_cells(cells):
             return False
         height = sum(1 for _ in re.finditer(r"[^\s,;].*", body))
         if sorted([height, width]) != sorted(map(int, header.groups())):

@@ -67,6 +67,18 @@ def test_an_env_in_the_working_folder(run, name):
     assert run(f"eval a.zip {name} --episodes 1 --json")["return"] == -4  # with the saved length
 
 
+def test_each_command_can_tabulate(run):
+    env = "own_walk.py -e length=4 --tabulate"
+    assert run(f"solve {env} --json")["start_value"] == -4
+    trained = run(f"train {env} --steps 1k -o a.zip --json")
+    for score in trained, run("eval a.zip own_walk.py --tabulate --json"):
+        assert score["exact"] and score["optimal"] == score["return"] == -4
+    for command in "compare -a q-learning", "sweep -g epsilon=0.1,0.2":
+        assert '"optimal": -4.0' in json.dumps(run(f"{command} --steps 1k --seeds 2 -j 1 {env} --json"))
+    assert "cannot be tabulated" in run("record cartpole --tabulate -o a.gif", 1)
+    assert "--new-tasks" in run(f"compare {env} --new-tasks", 1)
+
+
 def test_a_name_that_the_file_lacks(run):
     assert "it has Walk-v0" in run("solve own_walk.py:Run", 1)
     assert "there is no file" in run("solve other.py:Walk", 1)

@@ -58,6 +58,13 @@ def test_every_way_of_writing_a_policy(seed, kind):
             assert policy_in(env, policy).act(env.reset(seed=0)[0], True)[0] == q[0].argmax()
 
 
+def test_an_array_by_the_parts_of_an_observation():
+    hit = np.zeros((32, 11, 2), int)
+    hit[:17] = 1
+    expected = exact_return(lambda hand: int(hand[0] < 17), "Blackjack-v1")
+    assert exact_return(hit, "Blackjack-v1") == exact_return(5 * np.eye(2)[hit] - 9, "Blackjack-v1") == expected
+
+
 def test_a_grid_needs_no_action_where_nobody_acts():
     env = GridWorld(["S.#", "#.G"])
     for policy in ["→↓#", "#→G"], [[1, 2, -1], [-1, 1, -1]], [[1, 2, None], [None, 1, None]]:
