@@ -19,7 +19,7 @@ from rl_agents.rules.base import ValueRule
 from rl_agents.rules.policy_gradient import PolicyRule
 from rl_agents.rules.prediction import PredictionRule
 from rl_agents.saving.archive import SavedFileError
-from rl_agents.schedules import EpisodeSchedule, LinearSchedule, VisitSchedule
+from rl_agents.schedules import EpisodeSchedule, LinearSchedule, StepSchedule, VisitSchedule
 from rl_envs.compiled import Scratch
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ __all__ = [
     "TileCoding",
     "Transition",
     "ValueRule",
+    "StepSchedule",
     "VisitSchedule",
     "compare",
     "diagnose",

@@ -5,10 +5,12 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from rl_agents import checks
+from rl_agents.agents.adaptive import AdaptiveAgent
 from rl_agents.agents.policy import PolicyAgent
 from rl_agents.agents.settings import FIXED, NotNegative, Positive, among
 from rl_agents.agents.value import ActionValueAgent, QLearning
 from rl_agents.approximators.linear import DenseLinear
+from rl_agents.approximators.representation import NETWORK_SWITCHES
 from rl_agents.drivers.base import Driver
 from rl_agents.rules.bandits import GradientBanditRule, LinUCBRule, ThompsonRule, UCBRule
 from rl_agents.rules.base import Rule
@@ -17,7 +19,7 @@ from rl_envs.wrappers import only_watches, wrappers_of
 
 __all__ = ["EpsilonGreedy", "UCB", "GradientBandit", "ThompsonSampling", "LinUCB"]
 
-GAUSSIAN = "prior_mean", "prior_std", "noise_std"
+GAUSSIAN = {"prior_mean": 0.0, "prior_std": 100.0, "noise_std": 1.0}
 
 
 def no_discount(name: str, value: Any) -> float:
@@ -34,10 +36,11 @@ class EpsilonGreedy(QLearning):
     def automatic_settings(self) -> dict[str, Any]:
         # A sample average forgets the initial value at the first pull.
         averages = self._representation.is_table and not np.any(self._policy_kwargs().get("initial_value", 0))
-        return {"learning_rate": "1/n" if averages else self.by_policy(0.1, 0.01, 1e-3), "epsilon": 0.1}
+        network = super().automatic_settings()["learning_rate"] if self.adaptive else 1e-3
+        return {"learning_rate": "1/n" if averages else self.by_policy(0.1, 0.01, network), "epsilon": 0.1}
 
 
-class ScoringAgent(ActionValueAgent):
+class ScoringAgent(AdaptiveAgent, ActionValueAgent):
     """Pulls the arm with the highest score. Its deterministic policy takes the best estimate."""
 
     gamma: Annotated[float, no_discount] = 0.0
@@ -52,17 +55,24 @@ class ScoringAgent(ActionValueAgent):
         return {"q": self.new_approximator()}
 
     def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
-        return self.rule, {"all_scores": np.zeros(self._builder.actions.n)} | self.parts()
+        return self.rule, {
+            "all_scores": np.zeros(self._builder.actions.n),
+            "scale": self._representation.scale,
+        } | self.parts()
 
 
 class UCB(ScoringAgent):
     """Tries each arm once, and then takes the highest Q + c √(ln t / N).
 
-    :param c: the weight of the confidence bound.
+    :param c: the weight of the confidence bound. None is 1, in units of the deviation of the rewards so far.
     """
 
     rule = UCBRule
-    c: NotNegative = 2.0
+    textbook_settings = ("learning_rate", "c")
+    c: NotNegative | None = None
+
+    def automatic_settings(self) -> dict[str, Any]:
+        return super().automatic_settings() | {"c": 1.0 if self.adaptive else 2.0}
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"times": np.zeros(self._representation.features.size)}
@@ -73,17 +83,21 @@ class ThompsonSampling(ScoringAgent):
 
     :param likelihood: "gaussian", or "bernoulli" for rewards of 0 or 1 under a uniform prior. "auto" takes the second
         on `BernoulliBandit-v0`, unless one of the next three is given.
-    :param prior_mean: the mean of the Gaussian prior on each arm's mean.
+    :param prior_mean: the mean of the Gaussian prior on each arm's mean. These three are 0, 100 and 1 by default, and
+        if none is given they are measured from the mean of the rewards so far, in units of their deviation.
     :param prior_std: its standard deviation, which is wide by default so that no arm is ruled out unseen.
     :param noise_std: the standard deviation that Gaussian rewards are taken to have.
     """
 
     rule = ThompsonRule
-    needs_rebuild = ("learning_rate", *GAUSSIAN)
+    needs_rebuild = textbook_settings = ("learning_rate", *GAUSSIAN)
     likelihood: Annotated[str, among("gaussian", "bernoulli", "auto"), FIXED] = "auto"
-    prior_mean: float = 0.0
-    prior_std: Positive = 100.0
-    noise_std: Positive = 1.0
+    prior_mean: float | None = None
+    prior_std: Positive | None = None
+    noise_std: Positive | None = None
+
+    def automatic_settings(self) -> dict[str, Any]:
+        return super().automatic_settings() | GAUSSIAN
 
     def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
         from rl_envs.bandits.arms import BernoulliBandit
@@ -98,7 +112,7 @@ class ThompsonSampling(ScoringAgent):
 
     def _gaussian_settings(self) -> list[str]:
         """The settings of the Gaussian prior that differ from their defaults."""
-        return [name for name in GAUSSIAN if getattr(self, name) != ThompsonSampling.defaults[name]]
+        return [name for name, usual in GAUSSIAN.items() if getattr(self, name) not in (None, usual)]
 
     def parts(self) -> dict[str, Any]:
         parts = super().parts()
@@ -112,16 +126,20 @@ class ThompsonSampling(ScoringAgent):
 class LinUCB(ScoringAgent):
     """A ridge regression of reward on the context for each arm, with an upper confidence bound. Use "LinearPolicy".
 
-    :param alpha: the weight of the confidence bound.
+    :param alpha: the weight of the confidence bound. None is 1, in units of the deviation of the rewards so far.
     :param regularization: the ridge penalty.
     """
 
     rule = LinUCBRule
-    alpha: NotNegative = 1.0
+    textbook_settings = ("learning_rate", "alpha")
+    alpha: NotNegative | None = None
     regularization: Annotated[Positive, FIXED] = 1.0
 
     def policy_defaults(self) -> dict[str, Any]:
-        return {"features": "raw"}
+        return super().policy_defaults() | {"features": "raw"}
+
+    def automatic_settings(self) -> dict[str, Any]:
+        return super().automatic_settings() | {"alpha": 1.0}
 
     def parts(self) -> dict[str, Any]:
         q, size = self.new_approximator(), self._representation.features.size
@@ -137,7 +155,7 @@ class LinUCB(ScoringAgent):
         }
 
 
-class GradientBandit(PolicyAgent):
+class GradientBandit(AdaptiveAgent, PolicyAgent):
     """A softmax over the arms, moved along the gradient of the expected reward.
 
     :param baseline: whether to compare each reward with the mean so far.
@@ -146,6 +164,9 @@ class GradientBandit(PolicyAgent):
     rule = GradientBanditRule
     gamma: Annotated[float, no_discount] = 0.0
     baseline: bool = True
+
+    def adaptive_defaults(self) -> dict[str, Any]:
+        return dict.fromkeys(NETWORK_SWITCHES, False) | {"normalize_observations": True}
 
     def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
         actor = self.new_approximator("pi", optimizer="Adam" if self._representation.is_network else "SGD")

@@ -101,6 +101,5 @@ class Builder:
         if self.n_envs > 1:
             copied = (self.n_envs - 1) * numbers_per_env(rule)
             checks.size(f"the traces and episode buffers of {self.n_envs:,} envs", copied, checks.MAX_PER_ENV_NUMBERS)
-        return Learner(
-            rule, self.schedules, self.states, self.representation.features, self.forms, self.n_envs, settings
-        )
+        features, statistics = self.representation.features, self.representation.new_statistics()
+        return Learner(rule, self.schedules, self.states, features, self.forms, self.n_envs, settings, statistics)

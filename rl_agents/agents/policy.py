@@ -2,16 +2,20 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
+from rl_agents.agents.adaptive import AdaptiveAgent
 from rl_agents.agents.base import Agent
-from rl_agents.agents.settings import Count, Fraction
+from rl_agents.agents.settings import Count, Fraction, NotNegative
 from rl_agents.approximators.base import Approximator
 from rl_agents.drivers.base import Driver
 from rl_agents.rules.base import Rule
-from rl_agents.rules.policies import Gaussian, MultiSoftmax, Policy, Softmax
+from rl_agents.rules.policies import Gaussian, MultiSoftmax, Policy, Softmax, StateDependentGaussian
 from rl_agents.rules.policy_gradient import ActorCriticLambdaRule, ActorCriticRule, ReinforceRule
-from rl_agents.schedules import Rate
+from rl_agents.schedules import Rate, StepSchedule, VisitSchedule
 
 __all__ = ["PolicyGradientAgent", "REINFORCE", "ActorCritic"]
+CRITIC_RATE = VisitSchedule(0.5, delay=100)
 
 
 class PolicyAgent(Agent):
@@ -19,27 +23,36 @@ class PolicyAgent(Agent):
 
     def policy_parts(self, actor: Approximator, critic: Approximator) -> dict[str, Any]:
         actions = self._builder.actions
-        if actions.continuous:
-            policy: Policy = Gaussian(actor)
+        if actor.n_outputs > actions.n_outputs:
+            policy: Policy = StateDependentGaussian(actor, self.action_space.low, self.action_space.high)
+        elif actions.continuous:
+            policy = Gaussian(actor)
         else:
             policy = Softmax(actor) if actions.n else MultiSoftmax(actor, actions.counts)
         return {"actor": actor, "critic": critic, "policy": policy}
 
 
-class PolicyGradientAgent(PolicyAgent):
+class PolicyGradientAgent(AdaptiveAgent, PolicyAgent):
     """Base of REINFORCE and actor-critic. For an algorithm of your own, subclass it and set `rule` to a `PolicyRule`.
 
     :param critic_learning_rate: the step size of the state values. None suits the policy.
     """
 
     optimizer: ClassVar[str] = "SGD"
+    textbook_settings = ("learning_rate", "critic_learning_rate")
     critic_learning_rate: Rate | None = None
 
     def automatic_settings(self) -> dict[str, Any]:
-        return {
-            "learning_rate": self.by_policy(0.01, 0.01, 1e-4),
-            "critic_learning_rate": self.by_policy(0.1, 0.1, 1e-3),
-        }
+        if self.adaptive:
+            return self._rates((0.03, 0.02, StepSchedule(2e-4, delay=200_000, end=1e-5)), (CRITIC_RATE, 0.1, 2e-4))
+        return self._rates((0.01, 0.01, 1e-4), (0.1, 0.1, 1e-3))
+
+    def adaptive_defaults(self) -> dict[str, Any]:
+        return super().adaptive_defaults() | {"pi_optimizer": "Bounded"}
+
+    def _rates(self, actor: tuple[Any, ...], critic: tuple[Any, ...]) -> dict[str, Any]:
+        """Each has a step size for a table, a linear function and a network."""
+        return {"learning_rate": self.by_policy(*actor), "critic_learning_rate": self.by_policy(*critic)}
 
     def parts(self, actor: Approximator, critic: Approximator) -> dict[str, Any]:
         """The rule's arrays and parts, besides `actor`, `critic` and `policy`."""
@@ -58,6 +71,7 @@ class REINFORCE(PolicyGradientAgent):
     """Monte Carlo policy gradient. Steps are scaled by Adam; `optimizer_class="SGD"` gives the textbook's.
 
     :param baseline: whether to subtract the learned state value from each return.
+    :param normalize_returns: whether each episode's returns, less any baseline, are brought to mean 0 and deviation 1.
     :param whole_return: whether every step is weighted by the whole episode's return, not the return from then on.
     :param discount_updates: whether step t's update is also weighted by γᵗ.
     :param batch_episodes: how many episodes' gradients are averaged for each update.
@@ -70,6 +84,7 @@ class REINFORCE(PolicyGradientAgent):
     waits_for_episodes: ClassVar[bool] = True
     needs_rebuild = ("batch_episodes",)
     baseline: bool = True
+    normalize_returns: bool = False
     whole_return: bool = False
     discount_updates: bool = False
     batch_episodes: Count = 1
@@ -77,10 +92,12 @@ class REINFORCE(PolicyGradientAgent):
     buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
-        return {
-            "learning_rate": self.by_policy(0.015, 0.01, 1e-3),
-            "critic_learning_rate": self.by_policy(0.2, 0.1, 1e-3),
-        }
+        if self.adaptive:
+            return self._rates((0.015, 0.01, StepSchedule(3e-4, delay=500_000, end=1e-5)), (CRITIC_RATE, 0.1, 3e-5))
+        return self._rates((0.015, 0.01, 1e-3), (0.2, 0.1, 1e-3))
+
+    def adaptive_defaults(self) -> dict[str, Any]:
+        return super().adaptive_defaults() | {"pi_optimizer": "Adam"}
 
     def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
         return super().dependent_settings(driver) | {"bootstrap_truncated": self.baseline and self.gamma < 1}
@@ -88,19 +105,31 @@ class REINFORCE(PolicyGradientAgent):
     def parts(self, actor: Approximator, critic: Approximator) -> dict[str, Any]:
         if self.step_by_step and self.batch_episodes > 1:
             raise ValueError("step_by_step updates at once, so batch_episodes must be 1")
-        return {"episode": self.new_episode(self.buffer_size)}
+        return {
+            "episode": self.new_episode(self.buffer_size),
+            "advantages": np.zeros(self.buffer_size),
+            "baselines_first": self.adaptive and not self.step_by_step,
+        }
 
 
 class ActorCritic(PolicyGradientAgent):
     """Online actor-critic: after each step, the policy follows its gradient weighted by the critic's TD error.
 
-    :param lam: above 0, actor and critic keep eligibility traces that decay by γλ.
+    :param lam: above 0, actor and critic keep eligibility traces that decay by γλ. None is 0, or 0.8 on a
+        network with the default step sizes.
+    :param ent_coef: the weight of the policy's entropy, as a share of |δ|. None is 0, or 0.01 on such a network.
     :param discount_updates: whether step t's update of the policy is also weighted by γᵗ.
     """
 
     rule = ActorCriticRule
-    lam: Fraction = 0.0
+    lam: Fraction | None = None
+    ent_coef: NotNegative | None = None
     discount_updates: bool = False
+
+    def automatic_settings(self) -> dict[str, Any]:
+        streams = self.adaptive and self._representation.is_network
+        lam = 0.8 if streams and (self.rule is ActorCriticRule or "lam" in self.rule.fields) else 0.0
+        return super().automatic_settings() | {"lam": lam, "ent_coef": 0.01 if streams else 0.0}
 
     def choose_rule(self) -> type[Rule]:
         return self.rule_variant(ActorCriticRule, ActorCriticLambdaRule, "lam") if self.lam else self.rule

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from rl_agents.agents.base import Agent
+from rl_agents.agents.adaptive import AdaptiveAgent
 from rl_agents.agents.settings import FIXED, Count, Fraction, among, whole
 from rl_agents.approximators.base import Approximator
 from rl_agents.drivers.base import Driver
@@ -21,6 +21,7 @@ from rl_agents.rules.prediction import (
     TDRule,
 )
 from rl_agents.rules.traces import TRACES
+from rl_agents.schedules import StepSchedule, VisitSchedule
 from rl_agents.spaces.actions import Actions
 from rl_agents.spaces.observations import Observations
 from rl_agents.spaces.policy_pair import PolicyPair, tabulated
@@ -32,7 +33,7 @@ MAX_MEASURED_NUMBERS = 100_000  # states × features
 MEASURED_EVERY_EPISODE = 64  # states
 
 
-class PredictionAgent(Agent):
+class PredictionAgent(AdaptiveAgent):
     """Base of the prediction agents. `predict` gives the target policy's action.
 
     Where the env has a model, `history.errors` holds the RMS error against the true values.
@@ -69,6 +70,12 @@ class PredictionAgent(Agent):
     def safe_rate(self, usual: float, steps: int = 1) -> float:
         """A share of the error to remove, cut so that the ratios of that many steps cannot make it overshoot."""
         return min(usual, self._pair.largest_ratio() ** -steps)
+
+    def default_rate(self, table: float, tail: float, linear: float, steps: int = 1) -> Any:
+        """A TD method's step size. A table's starts at `table`, and tends to `tail` / visits."""
+        table, linear = self.safe_rate(table, steps), self.safe_rate(linear, steps)
+        network = StepSchedule(3e-4, delay=50_000) if self.adaptive else linear / 100
+        return self.by_policy(VisitSchedule(table, delay=tail / max(table, 1e-12)), linear, network)
 
     def parts(self, v: Approximator) -> dict[str, Any]:
         """The rule's arrays and parts, besides `v`."""
@@ -176,8 +183,7 @@ class TDPrediction(PredictionAgent):
     target_update_interval: Annotated[int, whole(1)] | None = None
 
     def automatic_settings(self) -> dict[str, Any]:
-        rate = self.safe_rate(0.1, self.n_steps)
-        return {"learning_rate": self.by_policy(rate, rate, rate / 100)}
+        return {"learning_rate": self.default_rate(0.2, 80 / self.n_steps, 0.1, self.n_steps)}
 
     def choose_rule(self) -> type[Rule]:
         return self.rule_variant(TDRule, NStepTDRule, "n_steps") if self.n_steps > 1 else self.rule
@@ -206,8 +212,9 @@ class TDLambda(PredictionAgent):
     buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
-        rate = self.safe_rate(0.02)
-        return {"learning_rate": self.by_policy(rate, rate, rate / 100), "lam": self.safe_rate(0.8)}
+        one_rate_for_all = self.trace == "true-online" and self._representation.is_table
+        rate = StepSchedule(0.02, delay=50_000) if one_rate_for_all else self.default_rate(0.05, 20, 0.02)
+        return {"learning_rate": rate, "lam": self.safe_rate(0.8)}
 
     def choose_rule(self) -> type[Rule]:
         offline = str(self.trace).startswith("offline")

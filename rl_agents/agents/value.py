@@ -4,8 +4,9 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from rl_agents.agents.adaptive import AdaptiveAgent
 from rl_agents.agents.base import Agent
-from rl_agents.agents.settings import Count, Fraction, NotNegative, among, whole
+from rl_agents.agents.settings import FIXED, Count, Fraction, NotNegative, among, whole
 from rl_agents.approximators.base import Approximator
 from rl_agents.drivers.base import Driver
 from rl_agents.experience import Transitions
@@ -14,10 +15,11 @@ from rl_agents.rules.dyna import DynaQRule
 from rl_agents.rules.exploration import EpsilonGreedyExploration
 from rl_agents.rules.lambda_control import QLambdaRule, SarsaLambdaRule
 from rl_agents.rules.monte_carlo import MonteCarloRule
+from rl_agents.rules.outcomes import CountedOutcomes, LatestOutcome
 from rl_agents.rules.q_learning import DoubleQLearningRule, QLearningRule
 from rl_agents.rules.sarsa import ExpectedSarsaRule, NStepSarsaRule, SarsaRule
 from rl_agents.rules.traces import TRACES
-from rl_agents.schedules import LinearSchedule, Rate, VisitSchedule
+from rl_agents.schedules import LinearSchedule, Rate, StepSchedule, VisitSchedule
 from rl_envs.compiled import Array
 from rl_envs.fixed import read_only
 
@@ -32,7 +34,7 @@ __all__ = [
     "QLambda",
     "DynaQ",
 ]
-TABLE_RATE = VisitSchedule(0.2, delay=100, end=0.005)  # by visits, so that it suits any budget and any size of table
+TABLE_RATE = VisitSchedule(0.7, delay=30)  # by visits, so that it suits any budget and any size of table
 
 
 class ActionValueAgent(Agent):
@@ -59,7 +61,7 @@ class ActionValueAgent(Agent):
         return read_only(np.where(forbidden, -np.inf, q).max(axis=1))
 
 
-class ValueAgent(ActionValueAgent):
+class ValueAgent(AdaptiveAgent, ActionValueAgent):
     """Base of the ε-greedy agents. For an algorithm of your own, subclass it and set `rule` to a `ValueRule`.
 
     :param epsilon: the chance of a random action: a number, a schedule or a function of the progress remaining.
@@ -68,6 +70,8 @@ class ValueAgent(ActionValueAgent):
     epsilon: Rate | None = None
 
     def automatic_settings(self) -> dict[str, Any]:
+        if self.adaptive and self._representation.is_network:
+            return {"learning_rate": LinearSchedule(3e-4, 3e-5), "epsilon": LinearSchedule(1.0, 0.01, 0.2)}
         return {"learning_rate": self.by_policy(TABLE_RATE, 0.1, LinearSchedule(1.5e-3, 1e-4)), "epsilon": 0.1}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
@@ -155,8 +159,11 @@ class SarsaLambda(ValueAgent):
             stable = self.learning_rate is None and self.lam <= 0.9  # else accumulating traces can overshoot
             trace = "accumulating" if stable else None
             return {"learning_rate": rate, "epsilon": LinearSchedule(1.0, 0.0, 0.1), "trace": trace}
-        one_rate_for_all = self.trace == "true-online" and self._representation.is_table
-        return super().automatic_settings() | ({"learning_rate": 0.02} if one_rate_for_all else {})
+        if not self._representation.is_table:
+            return super().automatic_settings()
+        one_rate_for_all = self.trace == "true-online"
+        falling = StepSchedule(0.02, delay=10**6) if one_rate_for_all else VisitSchedule(0.2, delay=20)
+        return super().automatic_settings() | {"learning_rate": falling}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
         return {"traces": self.new_traces(q, self.trace)}
@@ -186,7 +193,10 @@ class MonteCarlo(ValueAgent):
     buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
-        rate, epsilon = self.by_policy(TABLE_RATE, 0.01, LinearSchedule(5e-4, 2e-5)), LinearSchedule(1.0, 0.05, 0.5)
+        network = LinearSchedule(1e-4, 1e-5) if self.adaptive else LinearSchedule(5e-4, 2e-5)
+        rate, epsilon = self.by_policy(VisitSchedule(0.3, delay=25), 0.01, network), LinearSchedule(1.0, 0.05, 0.5)
+        if self.adaptive and self._representation.is_table:
+            epsilon = LinearSchedule(0.5, 0.01)
         return {"learning_rate": rate, "epsilon": epsilon, "first_visit": self._representation.is_table}
 
     def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
@@ -200,25 +210,34 @@ class MonteCarlo(ValueAgent):
 
 
 class DynaQ(ValueAgent):
-    """Q-learning that also replays steps from a learned model, which keeps each pair's latest outcome.
+    """Q-learning that also replays steps from a learned model.
 
     :param planning_steps: how many steps are replayed after each real one.
     :param kappa: above 0 this is Dyna-Q+: a replayed reward gains κ√τ, τ steps after the pair was last tried.
+    :param model: "counts" replays each outcome as often as it has happened, and "latest" is the book's, which keeps
+        only the last. None is "counts", unless `kappa` or `learning_rate` is given.
     """
 
     rule = DynaQRule
     planning_steps: Annotated[int, whole(0, 10**5)] = 10
     kappa: NotNegative = 0.0
+    model: Annotated[str, among("counts", "latest"), FIXED] | None = None
 
     def automatic_settings(self) -> dict[str, Any]:
-        return super().automatic_settings() | ({"learning_rate": 0.5} if self.kappa else {})  # to follow changes
+        if self.kappa:  # Dyna-Q+ is for an env that changes
+            return super().automatic_settings() | {"learning_rate": 0.5, "model": "latest"}
+        return super().automatic_settings() | {"model": "counts" if self.adaptive else "latest"}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
         if not self._representation.is_table:
             raise ValueError("DynaQ's model lists states, so it needs TabularPolicy; `bins` puts a table over a Box")
         shape = self._representation.features.size, q.n_outputs
+        forms, room = self._builder.forms, 16 if len(q.weights) <= 10**6 else 4
         return {
-            "model": Transitions(self._builder.forms, len(q.weights)),
+            "model": Transitions(forms, len(q.weights)),
+            "outcomes": CountedOutcomes(forms, shape[0], len(q.weights), room)
+            if self.model == "counts"
+            else LatestOutcome(),
             "tried_at": np.zeros(len(q.weights), np.int64),
             "visited": np.zeros(shape[0], np.int32),
             "n_tried": np.zeros(shape[0], np.int32),

@@ -58,8 +58,7 @@ class Approximator(Part, trusted=True):
     def follow(self, traces: Vector, error: float) -> None:
         """w += α × error × traces."""
         self.last_error = error
-        self.optimizer.gradient.add_scaled(traces, error)
-        self.optimizer.step()
+        self.optimizer.follow(traces, error)
 
     def add_slopes(self, state: State, into: Any) -> None:
         """into += Σ slopes[0, a] × ∇value(state, a). It must come straight after `values(state)`."""

@@ -9,7 +9,9 @@ import numpy as np
 from rl_agents import checks
 from rl_agents.approximators.activations import Activation
 from rl_agents.approximators.base import BATCH, Approximator
+from rl_agents.approximators.layer_norm import differentiate_normalized, normalize
 from rl_agents.approximators.matrices import Dots, Product, multiply, multiply_transposed
+from rl_agents.approximators.statistics import Inputs, Scale
 from rl_agents.approximators.vectors import aligned_zeros
 from rl_agents.experience import State, States
 from rl_envs.compiled import Array, Derived, Scratch, separate
@@ -17,15 +19,23 @@ from rl_envs.compiled.primitives import window
 
 SINGLE = BATCH  # the row of `units` that `values` uses, so that it leaves a batch alone
 ROWS = BATCH + 16  # keeps each layer's units on a cache line's edge
+SPARSE_SHARE, SPARSE_LEAST = 0.05, 4  # how many of a unit's inputs have a weight, in a sparse start
 
 
 class MLP(Approximator, trusted=True):
     """`state.x` is a vector. Each layer's weights are a matrix [inputs, outputs] and then the biases.
 
     The head, which follows the last hidden layer, has too few outputs to fill a register, so it is [outputs, inputs].
+    An output is `offsets` + the head's × the unit of `scale`. Gradients are those of the head's.
     """
 
     activation: Activation
+    normalizer: Inputs
+    scale: Scale
+    offsets: Derived[Array]
+    layer_norm: Final[bool]
+    normalized: Scratch[Array]  # with `layer_norm`, each activation's input, laid out as `units` is
+    norm_factors: Scratch[Array]  # [layer, row]
     sizes: Derived[Array]  # units in each layer, the input first
     weight_starts: Derived[Array]
     unit_starts: Derived[Array]
@@ -36,8 +46,18 @@ class MLP(Approximator, trusted=True):
     one: Derived[Array]
     one_hot: Final[bool]
     evaluated_at: Scratch[int] = -1  # the optimiser's count of steps when `values` was last called
+    evaluated_unit: Scratch[float] = 1.0
 
-    def __init__(self, sizes: Sequence[int], activation: Activation, n_spare: int = 0, one_hot: bool = False) -> None:
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: Activation,
+        n_spare: int = 0,
+        layer_norm: bool = False,
+        normalizer: Inputs | None = None,
+        scale: Scale | None = None,
+    ) -> None:
+        one_hot = isinstance(self, OneHotMLP)
         counts = [(n_in + 1) * n_out for n_in, n_out in pairwise(sizes)]
         checks.size("the network", sum(counts), checks.MAX_NETWORK_WEIGHTS)
         super().__init__(aligned_zeros(sum(counts) + n_spare, np.float32), sizes[-1])
@@ -48,6 +68,9 @@ class MLP(Approximator, trusted=True):
         self.outputs, self.slopes = (a[self.unit_starts[-2] :].reshape(ROWS, -1) for a in (self.units, self.deltas))
         self.zeros = aligned_zeros(max(sizes[1:]), np.float32)
         self.inputs, self.one = np.zeros(ROWS, np.int64), np.ones(1, np.float32)
+        self.normalizer, self.scale, self.offsets = normalizer or Inputs(), scale or Scale(), np.zeros(sizes[-1])
+        self.layer_norm, self.norm_factors = layer_norm, np.zeros((len(sizes), ROWS), np.float32)
+        self.normalized = aligned_zeros(len(self.units) * layer_norm, np.float32)
 
     def named_weights(self) -> dict[str, Array]:
         named: dict[str, Array] = {}
@@ -69,6 +92,15 @@ class MLP(Approximator, trusted=True):
                 q *= np.sign(np.diag(r)) * (output_gain if bias is layers[-1] else np.sqrt(2))
                 weight[:] = q if q.shape == weight.shape else q.T
 
+    def thin_out(self, generator: np.random.Generator) -> None:
+        """Zero most of each unit's weights, and the biases after the first layer's."""
+        layers = list(self.named_weights().values())
+        for weight in layers[::2]:
+            kept = np.arange(weight.shape[1]) < max(SPARSE_SHARE * weight.shape[1], SPARSE_LEAST)
+            weight *= generator.permuted(np.broadcast_to(kept, weight.shape), axis=1)
+        for bias in layers[3::2]:
+            bias[:] = 0
+
     def layer(self, weights: Array, layer: int) -> Array:
         return window(weights, self.weight_starts[layer], self.weight_starts[layer + 1] - self.weight_starts[layer])
 
@@ -78,12 +110,12 @@ class MLP(Approximator, trusted=True):
     def put_input(self, row: int, x: Any) -> None:
         first = row * len(x)
         for j in range(len(x)):
-            self.units[first + j] = x[j]
+            self.units[first + j] = self.normalizer.read(x, j)
 
     def holds_input(self, row: int, x: Any) -> bool:
         first, same = row * len(x), True
         for j in range(len(x)):
-            same &= self.units[first + j] == x[j]
+            same &= self.units[first + j] == self.normalizer.read(x, j)
         return same
 
     def is_head(self, layer: int) -> bool:
@@ -109,7 +141,11 @@ class MLP(Approximator, trusted=True):
             else:
                 multiply(Product(after, bias, 0, before, weights, n_in, 1, n_in, n_out), n)
             if layer < n_layers - 1:
+                for row in range(first, first + n if self.layer_norm else 0):
+                    kept = self.batch(self.normalized, layer + 1, row, 1)
+                    self.norm_factors[layer + 1, row] = normalize(self.batch(self.units, layer + 1, row, 1), kept)
                 self.activation.apply(after)
+        self.scale.to_env_units(self.batch(self.units, n_layers, first, n), self.offsets)
 
     @separate
     def backpropagate(self, first: int, n: int, gradient: Array) -> None:
@@ -133,15 +169,22 @@ class MLP(Approximator, trusted=True):
                     multiply_transposed(Dots(before, after, weights, n_out, n_in), n)
             if layer > 0:
                 self.activation.differentiate(units, before)
+                for row in range(n if self.layer_norm else 0):
+                    kept, factor = (
+                        self.batch(self.normalized, layer, first + row, 1),
+                        self.norm_factors[layer, first + row],
+                    )
+                    differentiate_normalized(self.batch(self.deltas, layer, row, 1), kept, factor)
 
     def values(self, state: State) -> Array:
         self.put_input(SINGLE, state.x)
         self.propagate(SINGLE, 1)
-        self.evaluated_at = self.optimizer.steps
+        self.evaluated_at, self.evaluated_unit = self.optimizer.steps, self.scale.unit()
         return window(self.outputs[SINGLE], 0, self.n_outputs)
 
     def values_again(self, state: State) -> Array:
-        if self.evaluated_at != self.optimizer.steps or not self.holds_input(SINGLE, state.x):
+        unchanged = self.evaluated_at == self.optimizer.steps and self.evaluated_unit == self.scale.unit()
+        if not (unchanged and self.holds_input(SINGLE, state.x)):
             return self.values(state)
         return window(self.outputs[SINGLE], 0, self.n_outputs)
 
@@ -165,9 +208,6 @@ class MLP(Approximator, trusted=True):
 
 class OneHotMLP(MLP, trusted=True):
     """`state.x` is an index that stands for a one-hot vector, so the first layer is a look-up."""
-
-    def __init__(self, sizes: Sequence[int], activation: Activation, n_spare: int = 0) -> None:
-        super().__init__(sizes, activation, n_spare, one_hot=True)
 
     def put_input(self, row: int, x: Any) -> None:
         self.inputs[row] = x

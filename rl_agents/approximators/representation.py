@@ -1,34 +1,46 @@
 """From a policy's name and `policy_kwargs` to its reader, features and approximators."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rl_agents import checks
+from rl_agents.approximators import statistics
 from rl_agents.approximators.activations import ACTIVATIONS
 from rl_agents.approximators.base import Approximator
 from rl_agents.approximators.features import Features
 from rl_agents.approximators.inputs import choose_inputs
 from rl_agents.approximators.linear import BinaryLinear, DenseLinear, SharedLinear, Table
 from rl_agents.approximators.mlp import MLP, OneHotMLP
-from rl_agents.approximators.optimizers import SGD, Adam, RMSprop
+from rl_agents.approximators.optimizers import SGD, Adam, Bounded, RMSprop
+from rl_agents.experience import Rows
 from rl_agents.schedules import Schedule
 from rl_agents.spaces.actions import Actions
 from rl_agents.spaces.observations import Observations
 
-SHARED_KEYS = ("initial_value", "log_std_init", "optimizer_class", "optimizer_kwargs", "max_grad_norm")
+SHARED_KEYS = ("initial_value", "log_std_init", "optimizer_class", "optimizer_kwargs", "max_grad_norm", "scale_rewards")
+NETWORK_SWITCHES = ("normalize_observations", "layer_norm", "sparse_init", "state_dependent_std")
 KEYS = {
-    "TabularPolicy": ("bins", *SHARED_KEYS),
-    "LinearPolicy": ("features", *SHARED_KEYS),
-    "MlpPolicy": ("net_arch", "activation_fn", "ortho_init", "normalize_images", "features", *SHARED_KEYS),
+    "TabularPolicy": ("bins", "center_rewards", *SHARED_KEYS),
+    "LinearPolicy": ("features", "center_rewards", *SHARED_KEYS),
+    "MlpPolicy": (
+        "net_arch",
+        "activation_fn",
+        "ortho_init",
+        "normalize_images",
+        "features",
+        *NETWORK_SWITCHES,
+        *SHARED_KEYS,
+    ),
 }
 NO_CHANGE = {  # SB3's keys that are not supported, with the values that ask for nothing
     "squash_output": (False,),
     "share_features_extractor": (False, True),  # flattening has no weights to share
 }
-OPTIMIZERS = {"SGD": SGD, "RMSprop": RMSprop, "Adam": Adam}
-OPTIMIZER_NUMBERS = ("eps", "alpha", "beta1", "beta2")
+OPTIMIZERS = {"SGD": SGD, "RMSprop": RMSprop, "Adam": Adam, "Bounded": Bounded}
+OPTIMIZER_NUMBERS = ("eps", "alpha", "beta", "beta1", "beta2")
 MAX_LAYERS, MAX_UNITS = 64, 65_536
 
 
@@ -85,11 +97,36 @@ class Representation:
         self.is_binary = not self.is_network and self.features.form.limit > 0
         if self.is_network and self.reader.n_per_action:
             raise ValueError("MlpPolicy takes features of the state alone")
+        self._centered: list[Rows] = []
 
     def option(self, key: str, default: Any) -> Any:
         """The entry of `policy_kwargs`, or else the default in force."""
         self._read.add(key)
         return self.given[key] if key in self.given else self.defaults.setdefault(key, default)
+
+    def switch(self, key: str) -> bool:
+        """An option that is off, and cannot be given, unless the agent has a default for it."""
+        return key in self.defaults and checks.flag(key, self.option(key, False))
+
+    @cached_property
+    def scale(self) -> statistics.Scale:
+        """The unit of reward, which all of the agent's parts share."""
+        return statistics.RewardScale() if self.switch("scale_rewards") else statistics.Scale()
+
+    @cached_property
+    def _inputs(self) -> statistics.Inputs:
+        standardizes = self.features.form.length is not None and self.switch("normalize_observations")
+        return statistics.StandardizedInputs(self.features.size) if standardizes else statistics.Inputs()
+
+    def new_statistics(self) -> statistics.Statistics:
+        """What keeps up the running statistics that the parts built so far use."""
+        inputs, scale = vars(self).get("_inputs", statistics.Inputs()), vars(self).get("scale", statistics.Scale())
+        centering = statistics.Centering()
+        if self._centered:
+            centering = statistics.RewardCentering(tables=self._centered, rewards=statistics.RunningMean())
+        if not (inputs.fields or scale.fields or centering.fields):
+            return statistics.Statistics()
+        return statistics.RunningStatistics(inputs=inputs, scale=scale, centering=centering)
 
     def unused(self) -> list[str]:
         """The entries of `policy_kwargs` that nothing built so far has read."""
@@ -105,6 +142,8 @@ class Representation:
         size, optimizer = self.features.size, self.option(f"{role}_optimizer", optimizer)
         function: Approximator
         if self.is_network:
+            if n_spare and self.switch("state_dependent_std"):
+                n_outputs, n_spare = n_outputs + n_spare, 0
             function = self._network(role, n_outputs, n_spare, generator)
         elif self.is_binary:
             function = (Table if self.is_table else BinaryLinear)(size, n_outputs, n_spare)
@@ -116,6 +155,8 @@ class Representation:
             raise ValueError('a learning rate by visit count, such as "1/n", needs a table of values')
         if role != "pi" and (initial_value := self.option("initial_value", None)) is not None:
             self._start_at(function, initial_value)
+        if role != "pi" and self.is_table and self.switch("center_rewards"):
+            self._centered.append(Rows(function.weights[None]))
         if role == "pi":  # as in SB3, a script for several envs may give this for discrete actions too
             log_std = checks.number("log_std_init", self.option("log_std_init", 0.0), -20, 20)
             function.weights[len(function.weights) - n_spare :] = log_std
@@ -135,14 +176,21 @@ class Representation:
             raise ValueError(f"net_arch must list the sizes of at most {MAX_LAYERS} hidden layers, not {hidden}")
         sizes = [self.features.size, *(checks.whole("a layer in net_arch", n, 1, MAX_UNITS) for n in hidden), n_outputs]
         activation = ACTIVATIONS[self.option("activation_fn", "Tanh")]()
-        network = (OneHotMLP if self.features.form.length is None else MLP)(sizes, activation, n_spare)
+        network = (OneHotMLP if self.features.form.length is None else MLP)(
+            sizes, activation, n_spare, self.switch("layer_norm"), self._inputs, None if role == "pi" else self.scale
+        )
+        sparse = self.switch("sparse_init")
         orthogonal = checks.flag("ortho_init", self.option("ortho_init", True))
         if generator is not None:
             network.initialize(generator, (0.01 if role == "pi" else 1.0) if orthogonal else None)
+            if sparse:
+                network.thin_out(generator)
         return network
 
     def _start_at(self, function: Approximator, value: Any) -> None:
         weights = list(function.named_weights().values())[-1]  # a network's last bias
+        if isinstance(function, MLP) and isinstance(function.scale, statistics.RewardScale):
+            weights = function.offsets
         value = np.asarray(value, float)
         if not (self.is_binary or self.is_network):
             if value.any():
@@ -159,6 +207,7 @@ class Representation:
         fields: dict[str, Any] = {"weights": function.weights, "rate": rate, "gradient": function.new_vector()}
         if default == "direct" and not self.is_network:
             return SGD(**fields)
+        fields["scale"] = self.scale
         name = self.option("optimizer_class", None) or (
             self.option("network_optimizer", "Adam") if default == "direct" else default
         )

@@ -10,7 +10,7 @@ from rl_agents.cli.array_files import SUFFIXES, ArrayFile
 
 WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
 MAKERS = (
-    *("LinearSchedule", "EpisodeSchedule", "VisitSchedule"),
+    *("LinearSchedule", "EpisodeSchedule", "StepSchedule", "VisitSchedule"),
     *("TileCoding", "FourierBasis", "PolynomialBasis", "RadialBasis", "StateAggregation"),
 )
 

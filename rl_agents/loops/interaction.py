@@ -3,6 +3,7 @@
 import numpy as np
 
 from rl_agents.approximators.features import Features
+from rl_agents.approximators.statistics import Statistics
 from rl_agents.checks import require_below
 from rl_agents.experience import Scalars, State, States, Transition
 from rl_agents.rules.base import Rule
@@ -38,6 +39,7 @@ class Interaction(Part, trusted=True):
 
     rule: Rule
     features: Features
+    statistics: Statistics
     clock: Clock
     log: EpisodeLog
     index: Derived[int]
@@ -63,9 +65,10 @@ class Interaction(Part, trusted=True):
         """Show the rule what followed the chosen action. Without `bootstrap_truncated`, a time limit terminates."""
         next_state, is_last = self.encode(seen), terminated | (truncated & (not self.bootstrap_truncated))
         self.clock.steps += 1
-        self.rule.update(
-            Transition(self.now.get(0), self.action.get(0), reward, next_state, is_last, truncated, self.index)
-        )
+        step = Transition(self.now.get(0), self.action.get(0), reward, next_state, is_last, truncated, self.index)
+        self.statistics.add_reward(step, self.rule.gamma, self.length == 0)
+        self.rule.update(step)
+        self.statistics.add_observation(step.state.x)
         self.now.put(0, next_state)
         self.episode_return += reward
         self.length += 1

@@ -1,5 +1,6 @@
 """Everything compiled that one agent owns: its rule, its interaction with each env, and the loops over them."""
 
+import copy
 import math
 import threading
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ import numpy as np
 
 from rl_agents.approximators.base import Approximator
 from rl_agents.approximators.features import Features
+from rl_agents.approximators.statistics import Statistics
 from rl_agents.experience import Forms, States
 from rl_agents.history import History
 from rl_agents.loops.fusing import FusedRunner
@@ -41,13 +43,16 @@ class Learner:
         forms: Forms,
         n_envs: int,
         settings: Mapping[str, Any],
+        statistics: Statistics,
     ) -> None:
+        self.statistics = statistics
         self.rule, self.schedules, self.states, self.features, self.forms = rule, schedules, states, features, forms
         self.clock, self.log, self.setting_names = schedules.clock, EpisodeLog(n_envs), set(settings)
         shared: dict[str, Any] = {"features": features, "clock": self.clock, "log": self.log}
         self.interactions = [
             Interaction(
                 rule=rule.for_another_env() if i else rule,
+                statistics=copy.copy(statistics),
                 index=i,
                 bootstrap_truncated=settings["bootstrap_truncated"],
                 now=States(forms, 1),

@@ -9,6 +9,7 @@ from typing import Final
 import numpy as np
 
 from rl_agents.approximators.linear import Table, dot
+from rl_agents.approximators.statistics import Scale
 from rl_agents.experience import State, Transition
 from rl_agents.rules.base import ActionValueRule
 from rl_agents.rules.choices import any_best
@@ -25,6 +26,7 @@ class ScoringRule(ActionValueRule, trusted=True):
     """Pulls the arm with the highest score, and moves that arm's estimate toward the reward. Eq. 2.3."""
 
     all_scores: Scratch[Array]
+    scale: Scale  # the unit of c, α and the deviations
 
     def score(self, state: State, action: int, random: Random) -> float:
         raise NotImplementedError
@@ -57,7 +59,7 @@ class UCBRule(ScoringRule, trusted=True):
     def scores(self, state: State, random: Random) -> Array:
         """Q(a) + c √(ln t / N(a)), and infinity for an arm not yet tried. Sutton & Barto, eq. 2.10."""
         scores = window(self.all_scores, 0, self.q.n_outputs)
-        width = self.c * math.sqrt(math.log(self.times[state.x] + 1))
+        width = self.c * self.scale.unit() * math.sqrt(math.log(self.times[state.x] + 1))
         for action in range(len(scores)):
             pulls = self.q.visits[self.q.index(state, action)]
             scores[action] = self.q.value(state, action) + width * self.inverse_root(pulls) if pulls else math.inf
@@ -106,9 +108,10 @@ class ThompsonRule(ScoringRule, trusted=True):
         if self.bernoulli:
             successes = pulls * min(max(mean, 0.0), 1.0)
             return beta_variate(1 + successes, 1 + pulls - successes, random)
-        from_prior, from_pulls = 1 / (self.prior_std * self.prior_std), pulls / (self.noise_std * self.noise_std)
+        prior_std, noise_std = self.prior_std * self.scale.unit(), self.noise_std * self.scale.unit()
+        from_prior, from_pulls = 1 / (prior_std * prior_std), pulls / (noise_std * noise_std)
         precision = from_prior + from_pulls
-        centre = (from_prior * self.prior_mean + from_pulls * mean) / precision
+        centre = (from_prior * (self.prior_mean + self.scale.origin()) + from_pulls * mean) / precision
         return centre + normal_quantile(random.random()) / math.sqrt(precision)
 
     def probabilities(self, state: State, out: Array) -> None:
@@ -134,7 +137,7 @@ class LinUCBRule(ScoringRule, trusted=True):
         return max(dot(self.gain, state.x), 0.0)
 
     def score(self, state: State, action: int, random: Random) -> float:
-        return self.q.value(state, action) + self.alpha * math.sqrt(self.uncertainty(state, action))
+        return self.q.value(state, action) + self.alpha * self.scale.unit() * math.sqrt(self.uncertainty(state, action))
 
     def update(self, step: Transition) -> None:
         """Recursive least squares, by the Sherman-Morrison formula."""

@@ -6,6 +6,7 @@ from rl_agents.checks import require_below
 from rl_agents.experience import State, Transition, Transitions
 from rl_agents.rules.base import ValueRule
 from rl_agents.rules.choices import allows
+from rl_agents.rules.outcomes import LatestOutcome
 from rl_agents.rules.q_learning import q_learning_update
 from rl_envs.compiled import Array
 
@@ -16,6 +17,7 @@ class DynaQRule(ValueRule, trusted=True):
     planning_steps: int
     kappa: float
     model: Transitions  # the latest outcome of each pair
+    outcomes: LatestOutcome
     time: int = 0
     tried_at: Array  # for each pair, the time of its latest real step, or 0 if the model does not have it
     n_visited: int = 0
@@ -38,7 +40,7 @@ class DynaQRule(ValueRule, trusted=True):
         """A state seen before, an action tried there, and what followed, with a bonus of κ√τ for its age."""
         state = self.visited[self.random.below(self.n_visited)]
         pair = state * self.q.n_outputs + self.tried[state, self.random.below(self.n_tried[state])]
-        step = self.model.get(pair)
+        step = self.outcomes.sample(pair, self.model.get(pair), self.random)
         bonus = self.kappa * math.sqrt(self.time - self.tried_at[pair]) if self.kappa > 0 else 0.0
         return Transition(step.state, step.action, step.reward + bonus, step.next_state, step.terminated, False, 0)
 
@@ -52,6 +54,7 @@ class DynaQRule(ValueRule, trusted=True):
             self.n_tried[state] += 1
         self.tried_at[pair] = time
         self.model.put(pair, step)
+        self.outcomes.add(pair, step)
 
     def imagine_untried(self, state: State) -> None:
         """Dyna-Q+ also plans with actions never tried, as if they stayed put and paid nothing."""

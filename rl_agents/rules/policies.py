@@ -13,6 +13,8 @@ from rl_envs.compiled.primitives import window
 from rl_envs.compiled.random import Random, normal_quantile
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+LEAST_LOG_STD = -10.0
+WIDEST_BOUNDS = 1e6  # wider ones stand for none
 
 
 class Policy(Part, trusted=True):
@@ -43,10 +45,10 @@ class Policy(Part, trusted=True):
     def prepare_at(self, state: State) -> None:
         self.prepare(self.actor.values(state), state.mask)
 
-    def add_gradient(self, state: State, action: Any, weight: float, into: Any) -> None:
-        """into += weight × ∇log π(action | state)."""
-        self.prepare_at(state)
-        self.differentiate(action, weight, 0.0, self.actor.slopes[0], into)
+    def add_gradient(self, state: State, action: Any, weight: float, into: Any, entropy_weight: float = 0.0) -> None:
+        """into += weight × ∇log π(action | state) + entropy_weight × ∇entropy."""
+        self.prepare(self.actor.values_again(state), state.mask)
+        self.differentiate(action, weight, entropy_weight, self.actor.slopes[0], into)
         self.actor.add_slopes(state, into)
 
 
@@ -177,36 +179,80 @@ class Gaussian(Policy, trusted=True):
         return float(self.actor.weights[self.first_log_std() + j])
 
     def prepare(self, outputs: Array, legal: Any) -> None:
-        for j in range(self.actor.n_outputs):
+        for j in range(len(self.action)):
             self.means[j] = outputs[j]
 
     def draw(self, random: Random) -> Array:
-        for j in range(self.actor.n_outputs):
+        for j in range(len(self.action)):
             self.action[j] = self.means[j] + math.exp(self.log_std(j)) * normal_quantile(random.random())
         return self.action
 
     def mode(self, outputs: Array, legal: Any) -> Array:
-        for j in range(self.actor.n_outputs):
+        for j in range(len(self.action)):
             self.action[j] = outputs[j]
         return self.action
 
     def log_probability(self, action: Array) -> float:
         total = 0.0
-        for j in range(self.actor.n_outputs):
+        for j in range(len(self.action)):
             z = (action[j] - self.means[j]) * math.exp(-self.log_std(j))
             total -= 0.5 * z * z + self.log_std(j) + HALF_LOG_TWO_PI
         return total
 
     def entropy(self) -> float:
         total = 0.0
-        for j in range(self.actor.n_outputs):
+        for j in range(len(self.action)):
             total += 0.5 + HALF_LOG_TWO_PI + self.log_std(j)
         return total
 
     def differentiate(self, action: Array, weight: float, entropy_weight: float, slopes: Array, into: Any) -> None:
         """By the mean, (a - μ) / σ²; by log σ, (a - μ)² / σ² - 1. Exercise 13.4."""
-        for j in range(self.actor.n_outputs):
+        for j in range(len(self.action)):
             precision = math.exp(-self.log_std(j))
             z = (action[j] - self.means[j]) * precision
             slopes[j] = weight * z * precision
-            into.add(self.first_log_std() + j, weight * (z * z - 1) + entropy_weight)
+            self.pass_back(j, weight * (z * z - 1) + entropy_weight, slopes, into)
+
+    def pass_back(self, j: int, slope: float, slopes: Array, into: Any) -> None:
+        """Finish `differentiate` for one dimension, given the `slope` by its log σ."""
+        into.add(self.first_log_std() + j, slope)
+
+
+class StateDependentGaussian(Gaussian, trusted=True):
+    """The first half of the outputs are the means, and σ is the softplus of the second half, log(1 + eˣ).
+
+    It describes an action on a scale from -1 to 1, which is then stretched over the bounds of the action space.
+    """
+
+    centers: Derived[Array]
+    radii: Derived[Array]
+    log_stds: Scratch[Array]
+    log_std_slopes: Scratch[Array]
+
+    def __init__(self, actor: Approximator, low: Array, high: Array) -> None:
+        low, high = (np.ravel(bound).astype(float) for bound in (low, high))
+        bounded = (low < high) & (high - low < WIDEST_BOUNDS)
+        low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+        self.actor, self.centers, self.radii = actor, (high + low) / 2, (high - low) / 2
+        self.means, self.log_stds, self.log_std_slopes = np.zeros((3, len(low)))
+        self.action = np.zeros(len(low), np.float32)
+
+    def log_std(self, j: int) -> float:
+        return self.log_stds[j]
+
+    def prepare(self, outputs: Array, legal: Any) -> None:
+        for j in range(len(self.action)):
+            x = max(float(outputs[len(self.action) + j]), LEAST_LOG_STD)
+            softplus = max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+            self.means[j] = self.centers[j] + self.radii[j] * outputs[j]
+            self.log_stds[j] = math.log(self.radii[j] * softplus)
+            self.log_std_slopes[j] = math.exp(x - softplus) / softplus
+
+    def mode(self, outputs: Array, legal: Any) -> Array:
+        for j in range(len(self.action)):
+            self.action[j] = self.centers[j] + self.radii[j] * outputs[j]
+        return self.action
+
+    def pass_back(self, j: int, slope: float, slopes: Array, into: Any) -> None:
+        slopes[j] *= self.radii[j]
+        slopes[len(self.action) + j] = slope * self.log_std_slopes[j]

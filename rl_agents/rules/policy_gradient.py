@@ -1,5 +1,6 @@
 """REINFORCE and actor-critic."""
 
+import math
 from typing import Any, ClassVar
 
 from rl_agents.approximators.base import Approximator
@@ -7,7 +8,8 @@ from rl_agents.experience import Episode, State, Transition
 from rl_agents.rules.base import Rule
 from rl_agents.rules.policies import Policy
 from rl_agents.rules.traces import Traces
-from rl_envs.compiled import Array, separate
+from rl_envs.compiled import Array, Derived, Scratch, compiled, separate
+from rl_envs.compiled.primitives import window
 from rl_envs.compiled.random import Random
 
 
@@ -51,6 +53,17 @@ class DiscountingRule(PolicyRule, trusted=True):
         return discount
 
 
+@compiled
+def standardize(numbers: Array, deviation: float) -> None:
+    """Shift and scale `numbers` to mean 0 and that deviation. If they are all the same, they stay as they are."""
+    mean, squares = numbers.sum() / len(numbers), 0.0
+    for x in numbers:
+        squares += (x - mean) * (x - mean)
+    if squares > 1e-20 * mean * mean * len(numbers):
+        for t in range(len(numbers)):
+            numbers[t] = (numbers[t] - mean) * deviation / math.sqrt(squares / len(numbers))
+
+
 class ReinforceRule(DiscountingRule, trusted=True):
     per_env = ("episode", "discount")
     episode: Episode
@@ -59,6 +72,9 @@ class ReinforceRule(DiscountingRule, trusted=True):
     batch_episodes: int
     step_by_step: bool
     bootstrap_truncated: bool
+    normalize_returns: bool
+    baselines_first: Derived[bool]  # or else the critic has learned from an episode's earlier returns
+    advantages: Scratch[Array]
 
     def update(self, step: Transition) -> None:
         if self.episode.add(step):
@@ -70,12 +86,17 @@ class ReinforceRule(DiscountingRule, trusted=True):
         episode, optimizer = self.episode, self.actor.optimizer
         episode.compute_returns(self.gamma, tail)
         for t in range(episode.count):
-            state = episode.state(t)
-            estimate = self.critic.value(state)
-            self.critic.nudge(state, 0, episode.returns[t] - estimate)
-            weight = episode.returns[0 if self.whole_return else t] - (estimate if self.baseline else 0.0)
-            weight *= self.next_discount() / self.batch_episodes
-            self.policy.add_gradient(state, episode.action(t), weight, optimizer.gradient)
+            baseline = self.critic.value(episode.state(t)) if self.baseline else 0.0
+            self.advantages[t] = episode.returns[0 if self.whole_return else t] - baseline
+            if not self.baselines_first:
+                self.teach_critic(t)
+        if self.normalize_returns:
+            standardize(window(self.advantages, 0, episode.count), optimizer.scale.unit())
+        for t in range(episode.count):
+            if self.baselines_first:
+                self.teach_critic(t)
+            weight = self.advantages[t] * (self.next_discount() / self.batch_episodes)
+            self.policy.add_gradient(episode.state(t), episode.action(t), weight, optimizer.gradient)
             if self.step_by_step:
                 optimizer.step()
         episode.clear()
@@ -84,6 +105,10 @@ class ReinforceRule(DiscountingRule, trusted=True):
             if optimizer.pending >= self.batch_episodes:
                 optimizer.step()
 
+    def teach_critic(self, t: int) -> None:
+        state = self.episode.state(t)
+        self.critic.nudge(state, 0, self.episode.returns[t] - self.critic.value(state))
+
     def end_episode(self) -> None:
         self.episode.clear()
         self.discount = 1.0
@@ -91,13 +116,18 @@ class ReinforceRule(DiscountingRule, trusted=True):
 
 class ActorCriticRule(DiscountingRule, trusted=True):
     per_env: ClassVar[tuple[str, ...]] = ("discount",)
+    ent_coef: float
 
     def update(self, step: Transition) -> None:
         """w += α δ ∇V(s) and θ += α δ ∇log π(a|s), where δ = r + γ V(s′) - V(s). Sutton & Barto, eq. 13.14."""
         error = self.td_error(step)
         self.critic.nudge(step.state, 0, error)
-        self.policy.add_gradient(step.state, step.action, self.next_discount() * error, self.actor.optimizer.gradient)
+        self.add_gradient(step, self.next_discount() * error, error, self.actor.optimizer.gradient)
         self.actor.optimizer.step()
+
+    def add_gradient(self, step: Transition, weight: float, error: float, into: Any) -> None:
+        """into += weight × ∇(log π(a|s) + c sign(δ) entropy), so that entropy's pull is in proportion to |δ|."""
+        self.policy.add_gradient(step.state, step.action, weight, into, weight * math.copysign(self.ent_coef, error))
 
     def td_error(self, step: Transition) -> float:
         return step.reward + self.gamma * self.next_value(step) - self.critic.value(step.state)
@@ -116,10 +146,9 @@ class ActorCriticLambdaRule(ActorCriticRule, trusted=True):
         """The same, with a trace of each gradient in its place. Sutton & Barto, section 13.5."""
         error = self.td_error(step)
         self.traces.mark(self.critic, step.state, 0)
-        self.policy.add_gradient(step.state, step.action, self.next_discount(), self.actor_traces.z)
+        self.add_gradient(step, self.next_discount(), error, self.actor_traces.z)
         self.critic.follow(self.traces.z, error)
-        self.actor.optimizer.gradient.add_scaled(self.actor_traces.z, error)
-        self.actor.optimizer.step()
+        self.actor.optimizer.follow(self.actor_traces.z, error)
         self.traces.decay(self.gamma * self.lam)
         self.actor_traces.decay(self.gamma * self.lam)
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from rl_agents.approximators.statistics import Inputs, Scale
 from rl_agents.loops.learner import Learner
 from rl_agents.saving import archive
 from rl_agents.saving.state import Slot, replace, slots
@@ -20,7 +21,8 @@ class Parameters:
         for key, place in slots(learner)[0].items():
             root, *path = key.split("/")
             if place.name == "weights" or (root == "rule" and path[0] in learner.functions):
-                name = f"{'policy' if place.name == 'weights' else 'policy.optimizer'}/{'.'.join(path)}"
+                shapes_outputs = place.name == "weights" or isinstance(place.part, Inputs | Scale)
+                name = f"{'policy' if shapes_outputs else 'policy.optimizer'}/{'.'.join(path)}"
                 self.places[name], self.paths[name] = place, key
 
     def get(self) -> dict[str, dict[str, Any]]:

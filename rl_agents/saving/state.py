@@ -85,6 +85,7 @@ def slots(learner: Learner) -> tuple[dict[str, Slot], dict[str, Slot]]:
     lasting = [name for name in rule.fields if name not in (*rule.per_env, *rule.batch_fields, *settings)]
     learned = dict(_walk(learner.clock, "clock/", seen, learner.clock.fields))
     learned |= _walk(rule, "rule/", seen, lasting)
+    learned |= _walk(learner.statistics, "statistics/", seen, ("inputs", "scale", "centering"))
     if (masks := learner.states.masks) is not None:
         learned |= _walk(masks, "masks/", seen, masks.fields)
     learned["predict/random"] = Slot(learner.prediction_random, "state")

@@ -153,9 +153,21 @@ class VisitSchedule(Decay, trusted=True):
         self.power, self.delay = checks.number("power", power, 0.0), checks.number("delay", delay, 1e-9)
 
     def at(self, visits: int) -> float:
-        share = self.delay / (self.delay + (visits - 1))
+        share = self.delay / (self.delay + self.count_before(visits))
         value = self.start * (share if self.power == 1.0 else _power(share, self.power))
         return value if value > self.end else self.end
+
+    def count_before(self, visits: int) -> int:
+        return visits - 1
+
+
+class StepSchedule(VisitSchedule, trusted=True):
+    """`start * (delay / (delay + t)) ** power` after t steps, and never less than `end`, whatever the budget."""
+
+    counts_visits = False
+
+    def count_before(self, visits: int) -> int:
+        return self.clock.steps
 
 
 class SampledSchedule(Schedule, trusted=True):

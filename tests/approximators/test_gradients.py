@@ -8,8 +8,9 @@ from rl_agents.approximators.activations import ACTIVATIONS, Activation
 from rl_agents.approximators.linear import BinaryLinear, DenseLinear, SharedLinear, Table
 from rl_agents.approximators.mlp import MLP, OneHotMLP
 from rl_agents.approximators.optimizers import SGD
+from rl_agents.approximators.statistics import RewardScale, StandardizedInputs
 from rl_agents.experience import Form, Forms, State, States
-from rl_agents.rules.policies import Gaussian, MultiSoftmax, Softmax
+from rl_agents.rules.policies import Gaussian, MultiSoftmax, Softmax, StateDependentGaussian
 from rl_agents.schedules.kinds import Clock, Constant
 from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.compiled.random import Random, normal_quantile
@@ -48,20 +49,24 @@ def stored(xs):
     return states
 
 
-def plain_network(named, activation, x):
+def plain_network(named, activation, x, layer_norm=False):
     """The same network in float64, from its named weights."""
     for layer in range(len(named) // 2):
+        if layer and layer_norm:
+            x = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
         x = (FUNCTIONS[activation](x) if layer else x) @ named[f"{layer}.weight"].T + named[f"{layer}.bias"]
     return x
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    ("activation", "layer_norm"), [*((name, False) for name in ACTIVATIONS), ("LeakyReLU", True), ("Tanh", True)]
+)
 @pytest.mark.parametrize(
     ("kind", "sizes"),
     [(MLP, [3, 2]), (MLP, [1, 67, 1]), (MLP, [5, 17, 6, 9, 5]), (OneHotMLP, [4, 7, 3]), (OneHotMLP, [4, 3])],
 )
-def test_network(activation, kind, sizes):
-    network, random = ready(kind(sizes, ACTIVATIONS[activation]())), np.random.default_rng(1)
+def test_network(activation, layer_norm, kind, sizes):
+    network, random = ready(kind(sizes, ACTIVATIONS[activation](), layer_norm=layer_norm)), np.random.default_rng(1)
     xs = random.integers(sizes[0], size=6) if kind is OneHotMLP else random.normal(size=(6, sizes[0])).astype("f")
     rows, slopes = np.array([4, 0, 2, 2, 5]), random.normal(size=(5, sizes[-1]))
     inputs = (np.eye(sizes[0])[xs] if kind is OneHotMLP else xs)[rows]
@@ -69,7 +74,7 @@ def test_network(activation, kind, sizes):
 
     network.forward(stored(xs), rows)
     single = network.values(State(xs[1], None)).copy()  # this must leave the batch alone
-    np.testing.assert_allclose(network.outputs[:5], plain_network(named, activation, inputs), atol=1e-5)
+    np.testing.assert_allclose(network.outputs[:5], plain_network(named, activation, inputs, layer_norm), atol=1e-5)
     network.slopes[:5] = slopes
     network.backward(stored(xs), rows)
     network.forward(stored(xs), np.array([1]))
@@ -77,8 +82,28 @@ def test_network(activation, kind, sizes):
 
     network.weights[:] = network.optimizer.gradient.values
     for name, gradient in network.named_weights().items():
-        expected = differences(lambda: (plain_network(named, activation, inputs) * slopes).sum(), named[name])
+        expected = differences(
+            lambda: (plain_network(named, activation, inputs, layer_norm) * slopes).sum(), named[name]
+        )
         np.testing.assert_allclose(gradient, expected, atol=2e-5, rtol=1e-4, err_msg=name)
+
+
+def test_a_network_reads_standardised_inputs_and_answers_in_the_unit_of_reward():
+    random, inputs, scale = np.random.default_rng(0), StandardizedInputs(3), RewardScale()
+    xs, sums = random.normal([0, 500, -3], [0.01, 100, 1], (50, 3)), random.normal(7, 30, 50)
+    for x, u in zip(xs, sums, strict=True):
+        inputs.add(x), scale.add(u)
+    network = ready(MLP([3, 6, 2], ACTIVATIONS["Tanh"](), layer_norm=True, normalizer=inputs, scale=scale))
+    named = {name: weights.astype(float) for name, weights in network.named_weights().items()}
+
+    def expected():
+        return plain_network(named, "Tanh", stats.zscore(xs)[:1], layer_norm=True)[0]
+
+    np.testing.assert_allclose(network.values(State(xs[0])), sums.std() * expected(), rtol=1e-4)
+    network.add_gradient(State(xs[0]), 1, 1.0, network.optimizer.gradient)
+    network.weights[:] = network.optimizer.gradient.values
+    for name, gradient in network.named_weights().items():
+        np.testing.assert_allclose(gradient, differences(lambda: expected()[1], named[name]), atol=2e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [MLP, OneHotMLP])
@@ -153,6 +178,21 @@ def test_policy(name):
     policy.differentiate(action, 1.5, 0.3, actor.slopes[0], gradient)
     actor.add_slopes(state, gradient)
     np.testing.assert_allclose(gradient.dense(), differences(lambda: expected() @ [1.5, 0.3], actor.weights), atol=1e-7)
+
+
+def test_a_gaussian_whose_deviation_depends_on_the_state():
+    actor, state, action = ready(DenseLinear(2, 4)), State(np.array([1.0, -0.7])), np.array([3.0, -0.5])
+    policy, gradient = StateDependentGaussian(actor, np.array([0, -np.inf]), np.array([10, 1])), actor.new_vector()
+
+    def normal():
+        means, spreads = np.split(actor.weights.reshape(4, 2) @ state.x, 2)
+        return stats.norm([5, 0] + means * [5, 1], np.logaddexp(0, spreads) * [5, 1])
+
+    policy.add_gradient(state, action, 1.5, gradient, 0.3)
+    assert policy.log_probability(action) == pytest.approx(normal().logpdf(action).sum())
+    assert policy.mode(actor.values(state), None) == pytest.approx(normal().mean())
+    expected = differences(lambda: (1.5 * normal().logpdf(action) + 0.3 * normal().entropy()).sum(), actor.weights)
+    np.testing.assert_allclose(gradient.dense(), expected, atol=1e-7)
 
 
 @pytest.mark.filterwarnings("ignore:overflow")  # the stream's arithmetic wraps round

@@ -43,3 +43,20 @@ def test_steps(name, ours, theirs, vector, dtype, tolerance, max_norm):
         torch.nn.utils.clip_grad_norm_([parameter], max_norm)
         step(), reference.step()
     np.testing.assert_allclose(weights, parameter.detach(), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("max_norm", [np.inf, 1e9])  # with a limit, traces go through the gradient
+@pytest.mark.parametrize("vector", [Vector, SparseVector])
+def test_a_bounded_step_is_the_gradient_over_its_fading_peak(vector, max_norm):
+    random, rate = np.random.default_rng(0), Constant(0.01)
+    rate.clock, (weights, expected, peaks) = Clock(), np.zeros((3, 5))
+    optimizer = optimizers.Bounded(weights, gradient=vector(5, float), rate=rate, beta=0.9, max_norm=max_norm)
+    for error in random.normal(size=30) * 10.0 ** random.uniform(-3, 3, 30):
+        traces, before = vector(5, float), weights.copy()
+        for i in random.permutation(5):
+            traces.add(i, random.normal())
+        optimizer.follow(traces, error)
+        peaks = np.maximum(0.9 * peaks, abs(error * traces.dense()))
+        expected += 0.01 * error * traces.dense() / (peaks + 1e-8)
+        assert abs(weights - before).max() <= 0.01 + 1e-15
+    np.testing.assert_allclose(weights, expected, rtol=1e-10)

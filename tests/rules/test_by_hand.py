@@ -204,7 +204,7 @@ def test_gradient_bandit_compares_with_the_mean_so_far():
 )
 def test_thompson_picks_an_arm_as_often_as_it_is_best(likelihood, chance):
     hopeless = [(arm, 0.0 if likelihood == "bernoulli" else -50.0) for arm in range(2, 10)] * 400
-    model = pulled(rl.ThompsonSampling, [(0, 1.0), (1, 0.0), *hopeless], likelihood=likelihood)
+    model = pulled(rl.ThompsonSampling, [(0, 1.0), (1, 0.0), *hopeless], likelihood=likelihood, noise_std=1.0)
     assert np.mean(model.predict(np.zeros(40_000, int))[0] == 0) == approx(chance, abs=0.01)
 
 

@@ -74,7 +74,9 @@ CUTS = through_a_file, through_get_env, through_a_load_with_no_env, copy.deepcop
 @pytest.mark.parametrize(("name", "policy", "settings", "env_id"), CASES)
 def test_a_cut_run_ends_as_the_uncut_one(name, policy, settings, env_id, learned, interpreted):
     cls = getattr(rl_agents, name)
-    constants = {"epsilon": 0.3, "learning_rate": 0.01} if issubclass(cls, rl_agents.ValueAgent) else {}
+    constants = (
+        {"epsilon": 0.3, "learning_rate": 0.01, "adaptive": True} if issubclass(cls, rl_agents.ValueAgent) else {}
+    )
     settings = constants | SMALL.get(name, {}) | settings
 
     def new():
