@@ -4,13 +4,13 @@ import contextlib
 import difflib
 import secrets
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.agents.building import Builder, check_number_field
+from rl_agents.agents.building import Builder, check_number_field, read_spaces
 from rl_agents.agents.settings import (
     FIXED,
     OUTSIDE_THE_RULE,
@@ -29,13 +29,18 @@ from rl_agents.callbacks import Every
 from rl_agents.drivers.base import Driver
 from rl_agents.experience import Episode
 from rl_agents.history import History
-from rl_agents.loops.episodes import GIVEN, Episodes, driver_of, require_same_spaces
+from rl_agents.logs.columns import Columns
+from rl_agents.logs.loop import learn_log
+from rl_agents.logs.reading import read_log
+from rl_agents.logs.steps import Steps
+from rl_agents.loops.episodes import GIVEN, Episodes, driver_of, is_pair_of_spaces, require_same_spaces
 from rl_agents.loops.learner import Learner
-from rl_agents.loops.logged import LoggedStep, Update, checked_log, checked_step, last_update, learn_steps
+from rl_agents.loops.logged import LoggedStep, Update, checked_step, last_update, learn_step
 from rl_agents.loops.session import Request, Session
 from rl_agents.rules.base import Rule
 from rl_agents.rules.traces import Traces
 from rl_agents.saving import archive, codec
+from rl_agents.saving.growth import move_into_larger
 from rl_agents.saving.origin import env_settings
 from rl_agents.saving.parameters import Parameters
 from rl_agents.saving.saved_agent import OPTIONAL, SavedAgent, names
@@ -44,9 +49,10 @@ from rl_agents.sb3.attributes import ADVICE, PolicyName, SB3Attributes, refuse_s
 from rl_agents.sb3.copying import copyable, rejoined
 from rl_agents.sb3.logger import make_logger
 from rl_agents.sb3.reporting import Reporter
-from rl_agents.schedules import Rate, Schedule
+from rl_agents.schedules import Clock, Rate, Schedule
 from rl_agents.schedules.functions import ScheduleFunction
 from rl_agents.spaces.actions import Actions
+from rl_agents.spaces.growing import MetObservations
 from rl_agents.spaces.masks import Masks
 from rl_agents.spaces.observations import Observations
 from rl_agents.spaces.policy_pair import PolicyPair
@@ -64,7 +70,8 @@ class Agent(Configurable, SB3Attributes):
     """The base of every agent. A subclass names its `rule`, and supplies that rule's parts.
 
     :param policy: "TabularPolicy", "LinearPolicy" or "MlpPolicy".
-    :param env: an id, a Gymnasium env or vector env, or an SB3 VecEnv.
+    :param env: an id, a Gymnasium env or vector env, or an SB3 VecEnv. To learn only from given steps, the pair
+        (observation_space, action_space).
     :param learning_rate: a number, a schedule, a function of the progress remaining, or "1/n". None suits the policy.
     :param gamma: the discount.
     :param bootstrap_truncated: whether a time limit is followed by the estimate (True) or by nothing (False). None is
@@ -107,14 +114,15 @@ class Agent(Configurable, SB3Attributes):
 
     def __init__(self, policy: Any, env: Any, **settings: Any) -> None:
         if env is None:
-            raise ValueError(f"{type(self).__name__} needs an env; only `load` works without one")
-        driver = driver_of(env)
-        self._set_up(policy, driver.spaces()[0], settings)
+            raise ValueError(f"{type(self).__name__} needs an env, or in its place (observation_space, action_space)")
+        driver = None if is_pair_of_spaces(env) else driver_of(env)
+        self._set_up(policy, tuple(env) if driver is None else driver.spaces()[0], settings)
         self._automatic = {name for name in self.dependent_settings(driver) if getattr(self, name) in (None, "auto")}
         self._episodes.driver = driver
         self._decide_dependent_settings()
-        self._build(driver.n_envs, self.policy_defaults(), blank=False)
-        self._note_env(driver)
+        self._build(1 if driver is None else driver.n_envs, self.policy_defaults(), blank=False)
+        if driver is not None:
+            self._note_env(driver)
 
     def _set_up(self, policy: Any, spaces: tuple[Any, Any], settings: dict[str, Any]) -> None:
         defaults = {name: getattr(self, name) for name in self.declared}
@@ -124,6 +132,7 @@ class Agent(Configurable, SB3Attributes):
         self._entropy = secrets.randbits(60) if self.seed is None else self.seed
         self._episodes, self._reporter = Episodes(spaces, None, self.seed), Reporter()
         self._origin: tuple[Any, Any] = None, None
+        self._clock = Clock()
 
     # Learning
 
@@ -172,7 +181,8 @@ class Agent(Configurable, SB3Attributes):
         if not (self._episodes.learning or driver.is_current()):
             self.set_env(driver.env)
         options = callback, log_interval, tb_log_name or cls.__name__, reset_num_timesteps, progress_bar
-        return Session(self, self._episodes, Request(total_timesteps, *options, total_episodes), self._start_reports)
+        request = Request(total_timesteps, *options, total_episodes)
+        return Session(self, self._episodes, request, self._start_reports, self._make_room)
 
     def update(
         self,
@@ -192,17 +202,27 @@ class Agent(Configurable, SB3Attributes):
         that uses masks, where it does not know them.
         """
         rest = terminated, truncated, next_action, action_masks, next_action_masks
+        self._episodes.require_idle()
         step = checked_step(LoggedStep(observation, action, reward, next_observation, *rest), self.learner.states)
-        learn_steps([step], self.learner, self._episodes, new_episode=False)
+        learn_step(step, self._make_room(2), self._episodes)
         return self.last_update
 
-    def learn_from(self, episodes: Iterable[Sequence[Sequence[Any]]]) -> Self:
-        """Learn from given episodes, each a list of (observation, action, reward, next observation, terminated).
+    def learn_from(
+        self, episodes: Any, columns: Any = None, ending: str | None = None, decimal: str | None = None
+    ) -> Self:
+        """Learn from a log of (observation, action, reward, next observation), and perhaps terminated and truncated.
 
-        An episode whose last step does not terminate counts as truncated. If any step is refused, none is learned.
+        If any step is refused, none is learned.
+
+        :param episodes: a list or array of rows, a list of such episodes, a DataFrame, a dict of columns or a CSV file.
+        :param columns: a name for each column, or a dict from a field, such as "reward", to its column or columns.
+        :param ending: what it means where an episode stops with no flag set: "terminated" or "truncated".
+        :param decimal: "." or ",", where a file's numbers do not show which they use.
         """
-        learn_steps(checked_log(episodes, self.learner), self.learner, self._episodes, new_episode=True)
-        self.learner.end_errors(self.history)
+        self._episodes.require_idle()
+        if (log := read_log(episodes, Columns(self.learner.states, columns), decimal)) is not None:
+            steps = Steps(log, self.learner, ending)
+            learn_log(steps, steps.introduce(self._make_room), self._episodes)
         return self
 
     # What has been learned
@@ -239,9 +259,14 @@ class Agent(Configurable, SB3Attributes):
         """The function's own weights, or a read-only view of other `entries`, as [states] or [states, actions]."""
         if not self._representation.is_table:
             raise AttributeError(f"{name} exists only where the policy is a table")
-        flat = (function.weights if entries is None else entries)[: self.learner.features.size * function.n_outputs]
+        flat = (function.weights if entries is None else entries)[: self.learner.rows_in_use * function.n_outputs]
         flat.flags.writeable = entries is None
         return flat.reshape(-1, function.n_outputs) if "q" in self.learner.functions else flat
+
+    @property
+    def table_observations(self) -> list[Any]:
+        """The observation of each row of a table that has no bins."""
+        return self.learner.states.observations.by_row()
 
     @property
     def v_table(self) -> Array:
@@ -487,7 +512,8 @@ class Agent(Configurable, SB3Attributes):
             if name in facts["automatic"] or getattr(self, name) in (None, "auto")
         }
         self._decide_dependent_settings()
-        self._build(checks.whole("n_envs", facts["n_envs"], 1, checks.MAX_ENVS), facts["policy_defaults"], blank=True)
+        n_envs = checks.whole("n_envs", facts["n_envs"], 1, checks.MAX_ENVS)
+        self._build(n_envs, facts["policy_defaults"], blank=True, met=saved.met_observations())
         saved.put_into(self.learner, self._episodes)
         self.learner.schedules.refresh()
         if facts["env_id"] is not None:
@@ -577,16 +603,21 @@ class Agent(Configurable, SB3Attributes):
 
     # From the settings to the learner, and changing a setting afterwards
 
-    def _build(self, n_envs: int, policy_defaults: dict[str, Any], blank: bool) -> None:
-        """With `blank`, networks are left at zero because learned weights are about to be put in."""
-        observations, actions = Observations(self.observation_space), Actions(self.action_space)
+    def _build(self, n_envs: int, policy_defaults: dict[str, Any], blank: bool, met: Any = None) -> None:
+        """With `blank`, networks are left at zero because learned weights are about to be put in.
+
+        `met` holds the observations that a growing table already has rows for.
+        """
+        is_table = self._policy == "TabularPolicy" and "bins" not in self._policy_kwargs()
+        observations, actions = read_spaces(self._episodes.spaces, getattr(self, "rule", Rule), is_table)
+        observations = met if observations.grows and met is not None else observations
         self._representation = Representation(
             self._policy, self._policy_kwargs(), policy_defaults, observations, actions
         )
         masks = Masks(observations, actions, str(self.action_masks)) if self.action_masks else None
         states = StateReader(self._representation.reader, actions, masks, self._policy_pair(observations, actions))
         seed = None if blank else self._entropy
-        self._builder = Builder(type(self).__name__, self._representation, states, n_envs, seed)
+        self._builder = Builder(type(self).__name__, self._representation, states, n_envs, seed, self._clock)
         vars(self).update(
             {name: value for name, value in self.automatic_settings().items() if getattr(self, name) is None}
         )
@@ -621,11 +652,20 @@ class Agent(Configurable, SB3Attributes):
         if self._episodes.learning:
             raise RuntimeError(f"{cause} cannot change like this during learn")
         old = self.learner
-        self._build(n_envs, self._representation.defaults, blank=True)
+        self._build(n_envs, self._representation.defaults, blank=True, met=old.states.observations)
         carry_over(old, self.learner, with_episodes)
         self.learner.schedules.refresh()
         if not with_episodes:
             self._episodes.source = None
+
+    def _make_room(self, n_observations: int) -> Learner:
+        """The learner, once a table that grows has rows for that many more."""
+        old, met = self.learner, self.learner.states.observations
+        if isinstance(met, MetObservations) and met.free_rows < n_observations:
+            with self._all_or_nothing():
+                self._build(self.n_envs, self._representation.defaults, True, met.with_room_for(n_observations))
+                move_into_larger(old, self.learner)
+        return self.learner
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Whatever is assigned takes effect, or is refused. Any other name is the user's own attribute."""

@@ -12,12 +12,16 @@ from rl_agents.approximators.representation import Representation
 from rl_agents.approximators.vectors import SparseVector
 from rl_agents.experience import Form
 from rl_agents.loops.learner import Learner
-from rl_agents.rules.base import Rule
+from rl_agents.rules.base import ActionValueRule, Rule
 from rl_agents.rules.monte_carlo import VisitFilter
+from rl_agents.rules.prediction import PredictionRule
 from rl_agents.rules.traces import TRACES, Traces
 from rl_agents.saving.state import numbers_per_env
 from rl_agents.schedules import Clock, Schedule
 from rl_agents.schedules.in_use import Schedules
+from rl_agents.spaces.actions import Actions
+from rl_agents.spaces.growing import table_observations
+from rl_agents.spaces.observations import Observations
 from rl_agents.spaces.states import StateReader
 from rl_envs.compiled.part import Scalar
 from rl_envs.compiled.random import Random
@@ -32,6 +36,13 @@ def check_number_field(rule: type[Rule], field: Scalar, value: Any) -> None:
         raise TypeError(f"{name} is annotated as {field.annotation}, so it cannot hold {value!r}")
 
 
+def read_spaces(spaces: tuple[Any, Any], rule: type[Rule], is_table: bool) -> tuple[Observations, Actions]:
+    """An observation space and an action space, as that rule sees them."""
+    actions = Actions(spaces[1], combine=issubclass(rule, ActionValueRule))
+    n_columns = 1 if issubclass(rule, PredictionRule) else actions.n_outputs
+    return table_observations(spaces[0], n_columns) if is_table else Observations(spaces[0]), actions
+
+
 class Builder:
     """Makes the parts of one `Learner`. `name` is the agent's, for messages.
 
@@ -39,10 +50,16 @@ class Builder:
     """
 
     def __init__(
-        self, name: str, representation: Representation, states: StateReader, n_envs: int, seed: int | None
+        self,
+        name: str,
+        representation: Representation,
+        states: StateReader,
+        n_envs: int,
+        seed: int | None,
+        clock: Clock,
     ) -> None:
         self.name, self.representation, self.states, self.n_envs, self.seed = name, representation, states, n_envs, seed
-        self.actions, self.schedules = states.actions, Schedules(Clock())
+        self.actions, self.schedules = states.actions, Schedules(clock)
         action = self.actions.form if states.chosen is None else Form(np.int64, limit=1)
         self.forms = states.forms._replace(x=representation.features.form, action=action)
 
@@ -59,7 +76,12 @@ class Builder:
 
     def approximator(self, role: str, rate_name: str, rate: Any, optimizer: str) -> Approximator:
         if role == "qf" and not self.actions.n:
-            raise ValueError(f"{self.name} needs a Discrete action space, not {self.actions.space}")
+            raise ValueError(
+                f"{self.name} needs a Discrete action space, or a small MultiDiscrete or MultiBinary one, not "
+                f"{self.actions.space}"
+            )
+        if role == "pi" and self.actions.continuous and self.states.observations.grows:
+            raise ValueError('a table over so large a space needs discrete actions: use "LinearPolicy" or "MlpPolicy"')
         is_share = self.representation.is_table and optimizer == "direct"  # of the error, so at most 1
         schedule = self.schedule(rate_name, rate, 1.0 if is_share else math.inf)
         n_outputs = 1 if role == "vf" else self.actions.n_outputs

@@ -57,7 +57,8 @@ class ActionValueAgent(Agent):
     def v_table(self) -> Array:
         """The value of the best legal action in each row of the table, as a read-only copy."""
         masks, q = self.learner.states.masks, self.q_table
-        forbidden = masks.forbidden if masks is not None and masks.forbidden.shape == q.shape else False
+        by_row = masks is not None and len(masks.forbidden) == self.learner.features.size
+        forbidden = masks.forbidden[: len(q)] if by_row else False
         return read_only(np.where(forbidden, -np.inf, q).max(axis=1))
 
 

@@ -21,6 +21,13 @@ def choose_inputs(
     """How observations are read, and the basis that makes features of the result, if there is one."""
     network = policy == "MlpPolicy"
     dtype = np.float32 if network else np.float64
+    if observations.grows:
+        return readers.GrowingReader(observations), None
+    if observations.has_text:
+        raise ValueError(
+            f"observations must have a fixed size, which those of {observations.space} do not. Only a table with no "
+            "bins, over whole numbers, takes text: leave it out with Gymnasium's FilterObservation"
+        )
     if policy == "TabularPolicy":
         if (bins := option("bins", None)) is not None:
             features = bins if isinstance(bins, StateAggregation) else StateAggregation(bins)
@@ -29,7 +36,8 @@ def choose_inputs(
         else:
             raise ValueError(
                 f"a table needs a finite observation space, not {observations.space}: pass "
-                'policy_kwargs=dict(bins=10), or use "LinearPolicy" or "MlpPolicy"'
+                'policy_kwargs=dict(bins=10), or use "LinearPolicy" or "MlpPolicy". If a Box holds only whole numbers, '
+                "give it an integer dtype"
             )
     else:
         usual = "raw" if network else "onehot" if 0 < observations.size <= 2**24 else "tiles"
@@ -52,8 +60,10 @@ def choose_inputs(
     if isinstance(features, type):
         raise ValueError(f"features must be an instance, such as {features.__name__}(), not the class")
     if callable(features):
-        choices = range(actions.start, actions.start + actions.n) if actions.n else None
-        return readers.FunctionReader(observations, features, dtype, choices), None
+        every = actions.to_env(np.arange(actions.n)) if actions.n else np.zeros(0)
+        return readers.FunctionReader(
+            observations, features, dtype, list(every) if every.ndim > 1 else every.tolist()
+        ), None
     return readers.TableReader(observations, np.asarray(features, float), dtype, actions.n), None
 
 

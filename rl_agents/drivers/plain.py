@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rl_agents.drivers.base import Driver, VectorStep, info_mask
+from rl_agents.drivers.old_gym import require_info
 
 if TYPE_CHECKING:
     from rl_agents.loops.stepwise import StepwiseRunner
@@ -32,10 +33,12 @@ class PlainDriver(Driver):
     def reset(self, seed: int | None, mask_source: Any) -> tuple[Any, list[Any]]:
         if self.is_single:
             observation, info = self.env.reset(seed=seed)
+            require_info(info)
             return [observation], [_mask(self.env, info, mask_source)]
         if seed is not None:
             self.env.seed(seed)
         batch = self.env.reset()
+        require_info(self.env.reset_infos[0])
         return batch, [_mask(env, self.env.reset_infos[i], mask_source) for i, env in self.numbered]
 
     def step(self, runner: "StepwiseRunner", report: bool) -> VectorStep | None:

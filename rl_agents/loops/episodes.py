@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rl_agents.drivers import old_gym
 from rl_agents.drivers.base import Driver
 from rl_agents.drivers.plain import PlainDriver
 from rl_agents.history import History
@@ -25,6 +26,8 @@ def driver_of(env: Any) -> Driver:
         except TypeError:
             env = gym.make(env)
     env = getattr(env, "__dict__", {}).get("only_env", env)  # what `get_env` gave stands for the env inside it
+    if old_gym.is_old_env(env):
+        env = old_gym.through_shimmy(env)
     if isinstance(env, gym.Env):
         return PlainDriver(env, [env])
     if type(env) is sb3_class("DummyVecEnv") and not vars(env).keys() & {"step", "step_async", "step_wait"}:
@@ -36,6 +39,10 @@ def driver_of(env: Any) -> Driver:
 
         return VectorDriver(env)
     raise TypeError(f"env must be an id, a Gymnasium env or vector env, or an SB3 VecEnv, not {type(env).__name__}")
+
+
+def is_pair_of_spaces(env: Any) -> bool:
+    return isinstance(env, tuple | list) and len(env) == 2 and all(isinstance(part, gym.Space) for part in env)
 
 
 def require_same_spaces(own: tuple[Any, Any], others: list[tuple[Any, Any]], owner: str) -> None:
@@ -126,9 +133,20 @@ class Episodes:
         """Reset the envs, and begin new episodes."""
         self.source = None
         learner.abandon_episodes(keep_batch)
-        first, masks = driver.reset(self.env_seed, learner.states.mask_source)
+        with old_gym.explaining(old_gym.RESET):
+            first, masks = driver.reset(self.env_seed, learner.states.mask_source)
         learner.begin_episodes(first if isinstance(first, list) else learner.states.observations.unstack(first), masks)
         self.source, self.env_seed = ENV, None
+
+    def take_given_steps(self, learner: Learner, new_episode: bool) -> None:
+        """Turn to steps that the caller gives. Unless `new_episode`, they go on from the last that were given."""
+        if self.source != GIVEN or (new_episode and learner.interactions[0].length):
+            learner.abandon_episodes()
+        self.source = GIVEN
+
+    def require_idle(self) -> None:
+        if self.learning:
+            raise RuntimeError("given steps cannot be learned from during learn")
 
     def resume_point(self) -> tuple[str | None, Any]:
         """The `source` and `position` by which a later `learn`, here or in a copy, can go on with these episodes."""

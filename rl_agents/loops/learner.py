@@ -21,14 +21,15 @@ from rl_agents.loops.stepwise import StepwiseRunner
 from rl_agents.rules.base import Rule
 from rl_agents.rules.prediction import PredictionRule
 from rl_agents.schedules.in_use import Schedules
+from rl_agents.spaces.growing import MetObservations
 from rl_agents.spaces.states import StateReader
 from rl_envs.compiled.random import Random
 
 CHEAP_TO_CHECK = 20_000  # weights
 
 
-class DivergenceError(FloatingPointError):
-    """Learning made a weight NaN or infinite."""
+class DivergenceError(FloatingPointError, ValueError):
+    """Learning made a weight NaN or infinite. SB3's tuning scripts catch that as a ValueError."""
 
 
 class Learner:
@@ -85,6 +86,12 @@ class Learner:
         return next(self.functions[name] for name in ("q", "v", "critic") if name in self.functions)
 
     @property
+    def rows_in_use(self) -> int:
+        """How many rows of a table stand for observations."""
+        observations = self.states.observations
+        return len(observations.rows) if isinstance(observations, MetObservations) else self.features.size
+
+    @property
     def needs_python(self) -> bool:
         """Whether learning calls Python, for features, a policy or a schedule, or changes anything kept there."""
         policies = self.states.policies
@@ -112,11 +119,11 @@ class Learner:
         """Show each env's first observation. This runs as Python, so that the stepwise loop need not be compiled."""
         states, seen = self.states, States(self.states.forms, 1)
         for interaction, observation, mask in zip(self.interactions, observations, masks, strict=True):
-            seen.xs.data[0] = states.reader.one(observation)
+            seen.xs.data[0] = states.reader.for_learning()(observation)
             if not np.isfinite(seen.xs.data).all():
                 raise states.observations.outside(observation)
             if not states.only_x:
-                mask = None if states.masks is None else states.masks.remember(observation, mask)
+                mask = None if states.masks is None else states.masks.remember(observation, states.masks.checked(mask))
                 states.put_rest(seen, 0, observation, mask, interaction.index, False)
             interaction.observe(seen.get(0))
 

@@ -70,7 +70,7 @@ class Predictor:
         )
         self.xs, self.actions = self.batch.inputs.xs.data, self.batch.actions.data
         self._fast_xs = self.xs.data if self.xs.ndim == 1 else self.xs
-        self._plain_actions = actions.n and not actions.start
+        self._plain_actions = actions.unchanged
         self._shape = self.states.observations.space.shape
         self._batch_of_one = None if self._shape is None else (1, *self._shape)
         self._unmasked = {"action_values"} | (set() if isinstance(learner.rule, ActionValueRule) else {"value"})

@@ -11,18 +11,22 @@ import numpy as np
 
 from rl_agents import checks
 from rl_agents.callbacks import Evaluations, Every, PeriodicCalls
+from rl_agents.drivers import old_gym
 from rl_agents.drivers.base import VectorStep
 from rl_agents.history import History
 from rl_agents.loops.episodes import ENV, Episodes
 from rl_agents.loops.fusing import FusedRunner
 from rl_agents.loops.interrupts import uninterrupted
+from rl_agents.loops.learner import Learner
 from rl_agents.loops.progress import progress_bar
 from rl_agents.loops.stepwise import CHOOSE, STEPPED, UPDATE
 from rl_agents.sb3.callbacks import Callbacks
+from rl_agents.spaces.growing import MetObservations
 from rl_envs.finite import NEVER
 from rl_envs.global_random import GlobalRandom
 
 STEPS_PER_CHECK = 256  # of the weights, while callbacks see every step
+SPARE_ROWS = 8  # of a growing table, for each env: resets need some, and a limit on steps can be overshot
 
 
 class Request(NamedTuple):
@@ -45,9 +49,16 @@ class Session:
     """
 
     def __init__(
-        self, model: Any, episodes: Episodes, request: Request, start_reports: Callable[["Session"], list[Every]]
+        self,
+        model: Any,
+        episodes: Episodes,
+        request: Request,
+        start_reports: Callable[["Session"], list[Every]],
+        make_room: Callable[[int], Learner],
     ) -> None:
-        """`model` is the agent that callbacks are given. `start_reports` opens its logger."""
+        """`model` is the agent that callbacks are given. `start_reports` opens its logger, and `make_room` gives its
+        learner once that has room for so many new observations.
+        """
         steps, count = request.total_timesteps, request.total_episodes
         if steps is None and count is None:
             raise TypeError("give total_timesteps or total_episodes")
@@ -58,6 +69,7 @@ class Session:
         self.model, self.episodes, self.request, self._start_reports = model, episodes, request, start_reports
         self.callbacks, self.evaluations = Callbacks(request.callback), Evaluations()
         self.stopped, self._fused_is_stale, self.in_pieces = False, False, True
+        self._make_room = make_room
         self._streams: GlobalRandom | None = None
 
     def __enter__(self) -> Self:
@@ -123,8 +135,9 @@ class Session:
 
     def _resume(self, keep_batch: bool = True) -> None:
         """Go on with the envs' episodes if the learner is still in step with them, and otherwise begin new ones."""
+        self.driver = driver = self.episodes.check_envs(len(self.learner.interactions))
+        self._steps_with_room()
         episodes, learner = self.episodes, self.learner
-        self.driver = driver = episodes.check_envs(len(learner.interactions))
         driver.connect(getattr(learner.rule, "normalizer", None))
         self._choose_loop()
         begins = episodes.source != ENV or learner.states.chosen == {}  # actions chosen in Python are never saved
@@ -139,6 +152,18 @@ class Session:
         if moved_by_hand and (twins := FusedRunner.of(learner, driver.singles)) is not None:
             twins.observe()
         self._refresh_schedules(steered=True)
+
+    def _steps_with_room(self) -> int:
+        """How many steps a growing table is sure to have rows for. If that is few, it grows first."""
+        observations, spare = self.learner.states.observations, SPARE_ROWS * self.driver.n_envs
+        if not isinstance(observations, MetObservations):
+            return NEVER
+        wanted = 2 * spare + observations.n_rows // 8
+        if observations.free_rows < wanted and not self.learner.rule.batch_ready():
+            self.learner = self._make_room(wanted)
+            self.driver.connect(getattr(self.learner.rule, "normalizer", None))
+            return self._steps_with_room()
+        return (observations.free_rows - spare) // 2  # an episode's last step also meets the next one's start
 
     def _choose_loop(self) -> None:
         fuses = self.model.fuse and self.driver.can_fuse and not self.callbacks.see_every_step
@@ -170,18 +195,19 @@ class Session:
 
     def advance(self, steps: int | None = None) -> bool:
         """Learn for that many more steps, or to the end of the budget. Return whether any budget is left."""
-        clock, rule = self.clock, self.learner.rule
+        clock = self.clock
         goal = NEVER if steps is None else min(clock.steps + checks.whole("steps", steps, -NEVER, NEVER), NEVER)
         try:
-            while not self.finished and (clock.steps < goal or rule.batch_ready()):
+            while not self.finished and (clock.steps < goal or self.learner.rule.batch_ready()):
                 before = clock.steps
-                self._advance_once(goal)
+                with old_gym.explaining(old_gym.STEP):
+                    self._advance_once(goal)
                 checks_due = clock.steps // STEPS_PER_CHECK > before // STEPS_PER_CHECK or self.finished
                 if checks_due or not self.callbacks.see_every_step:
                     self.learner.check_weights()
                     if self._show_progress is not None:
                         self._show_progress()
-                if not rule.batch_ready():
+                if not self.learner.rule.batch_ready():
                     self.evaluations.call_due(clock.steps)
                     self.reports.call_due(self.model)
                     if self.periodic.any_due():
@@ -195,12 +221,13 @@ class Session:
 
     def _advance_once(self, goal: int) -> None:
         """Go as far as the next thing that Python must do, or for a slice of time."""
-        clock, callbacks, learner = self.clock, self.callbacks, self.learner
         if self.episodes.paused or self._fused_is_stale or self.episodes.source != ENV:
             self._resume()
         else:
             self._refresh_schedules(steered=False)
-            self._use_streams(self.episodes.global_random if learner.fused is None else None)
+            self._use_streams(self.episodes.global_random if self.learner.fused is None else None)
+        goal = min(goal, self.clock.steps + self._steps_with_room())
+        clock, callbacks, learner = self.clock, self.callbacks, self.learner
         steps, episodes, n_envs = clock.steps, clock.episodes, self.driver.n_envs
         uneven = callbacks.stepwise and not self.driver.steps_evenly
         idle_rounds, idle_episodes = (0, 0) if uneven else callbacks.idle_for(steps, n_envs)

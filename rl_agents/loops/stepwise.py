@@ -96,12 +96,12 @@ class StepwiseRunner:
         )
         shared: dict[str, Any] = dict(rule=learner.rule, clock=learner.clock, log=learner.log)
         self.loop = StepwiseLoop(interactions=learner.interactions, buffer=buffer, **shared)
-        self._work, self._read, self._only_x = Kernel(self.loop, "work").call, states.reader.one, states.only_x
+        self._work, self._only_x = Kernel(self.loop, "work").call, states.only_x
+        self._read = states.reader.for_learning()
         self.events, self.rewards = _fast(buffer.events), _fast(buffer.rewards)
         self._next_xs, self._first_xs = _fast(buffer.next_states.xs.data), _fast(buffer.first_states.xs.data)
-        plain_actions = states.actions.n and not states.actions.start
         self.chosen = (
-            _fast(buffer.actions.data) if plain_actions else states.chosen if states.chosen is not None else self
+            _fast(buffer.actions.data) if states.actions.unchanged else self if states.chosen is None else states.chosen
         )
         """Indexed by env, its action."""
 
@@ -114,8 +114,18 @@ class StepwiseRunner:
             return np.array([self.chosen[i] for i in range(len(self.events))])
         return self.states.actions.to_env(self.buffer.actions.data)
 
-    def stepped(self, i: int, observation: Any, reward: Any, terminated: Any, truncated: Any, mask: Any = None) -> None:
-        self._next_xs[i] = self._read(observation)
+    def stepped(
+        self,
+        i: int,
+        observation: Any,
+        reward: Any,
+        terminated: Any,
+        truncated: Any,
+        mask: Any = None,
+        checked: bool = False,
+    ) -> None:
+        """Take env i's step. Its `mask` is the env's own, unless it has been `checked`."""
+        self._next_xs[i] = self.states.read_terminal(observation) if terminated else self._read(observation)
         try:
             self.rewards[i] = reward
         except TypeError:
@@ -123,13 +133,13 @@ class StepwiseRunner:
                 raise TypeError(f"a reward must be a number, not {reward!r}") from None
             self.rewards[i] = float(np.ravel(reward)[0])
         if not self._only_x:
-            self.states.arrive(self.buffer.next_states, i, observation, mask, bool(terminated))
+            self.states.arrive(self.buffer.next_states, i, observation, mask, bool(terminated), checked)
         self.events[i] = STEPPED + (TERMINATED if terminated else 0) + (TRUNCATED if truncated else 0)
 
-    def reset(self, i: int, observation: Any, mask: Any = None) -> None:
+    def reset(self, i: int, observation: Any, mask: Any = None, checked: bool = False) -> None:
         self._first_xs[i] = self._read(observation)
         if not self._only_x:
-            self.states.arrive(self.buffer.first_states, i, observation, mask)
+            self.states.arrive(self.buffer.first_states, i, observation, mask, False, checked)
         self.events[i] |= RESET
 
     def last_mask(self, info: Any) -> Any:

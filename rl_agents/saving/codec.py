@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rl_agents.spaces.observations import AnyText
 from rl_agents.spec import Spec
 
 SPACE_ARGUMENTS = {
@@ -84,7 +85,7 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
             if name in ("Box", "Discrete", "MultiDiscrete"):
                 arguments["dtype"] = value.dtype.name
             return {"type": f"spaces.{name}", "arguments": encode(arguments, arrays)}
-    return {"type": "missing"}
+    return {"type": "text" if AnyText() == value else "missing"}
 
 
 def decode(value: Any, arrays: dict[str, Any]) -> Any:
@@ -99,8 +100,8 @@ def decode(value: Any, arrays: dict[str, Any]) -> Any:
         return tuple(items) if kind == "tuple" else dict(items)
     if kind == "array":
         return np.array(arrays.pop(value["name"]))
-    if kind == "missing":
-        return Missing()
+    if kind in ("missing", "text"):
+        return Missing() if kind == "missing" else AnyText()
     arguments = decode(value["arguments"], arrays)
     if kind == "spaces.Dict":
         return spaces.Dict(list(arguments["spaces"].items()))  # a list keeps the order of the keys

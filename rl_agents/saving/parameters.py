@@ -8,12 +8,14 @@ from typing import Any
 from rl_agents.approximators.statistics import Inputs, Scale
 from rl_agents.loops.learner import Learner
 from rl_agents.saving import archive
+from rl_agents.saving.growth import require_fixed_rows
 from rl_agents.saving.state import Slot, replace, slots
 
 
 class Parameters:
     def __init__(self, learner: Learner) -> None:
         self.spaces = learner.states.observations.space, learner.states.actions.space
+        self.learner = learner
         self.places: dict[str, Slot] = {}
         """By "group/name"."""
         self.paths: dict[str, str] = {}
@@ -34,6 +36,7 @@ class Parameters:
 
     def set(self, given: Any, exact_match: bool, class_name: str) -> None:
         """Take what `get` gave, or a saved file. If any of it does not fit, nothing changes."""
+        require_fixed_rows(self.learner, "parameters")
         if isinstance(given, str | os.PathLike) or hasattr(given, "read"):
             with archive.reading(given) as file:
                 values = file.values_for(class_name, self.spaces)

@@ -8,6 +8,7 @@ import numpy as np
 from rl_agents.checks import require_below
 from rl_agents.loops.learner import Learner
 from rl_agents.saving import archive, codec
+from rl_agents.saving.growth import require_fixed_rows
 from rl_agents.saving.state import Slot, replace, slots
 
 REPLAY = "rule/replay_buffer/"
@@ -24,6 +25,7 @@ def write_replay_buffer(target: Any, learner: Learner, spaces: tuple[Any, Any]) 
 
 
 def read_replay_buffer(source: Any, learner: Learner, spaces: tuple[Any, Any], capacity: int) -> None:
+    require_fixed_rows(learner, "stored steps")
     with archive.reading(source, ".pkl") as file:
         places, steps = _places(learner), resized(file.values_for("replay buffer", spaces), capacity)
         replace(places, {key: steps[key] for key in places})

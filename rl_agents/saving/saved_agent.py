@@ -13,6 +13,7 @@ from rl_agents.saving import archive, codec
 from rl_agents.saving.migration import description_from_format_1
 from rl_agents.saving.replay import REPLAY, resized
 from rl_agents.saving.state import fill, slots
+from rl_agents.spaces.growing import SAVED, MetObservations
 from rl_envs.global_random import GlobalRandom
 
 HISTORY, GLOBAL_RANDOM = "history/", "global_random"
@@ -45,6 +46,8 @@ class SavedAgent(NamedTuple):
         source, position = episodes.resume_point() if len(kept) == len(learned) else (None, None)
         values = {key: place.read() for key, place in (kept | underway if source else kept).items()}
         values["clock/steps"] += episodes.unlearned
+        if isinstance(met := learner.states.observations, MetObservations):
+            values |= met.export()
         if HISTORY not in left_out:
             values |= {HISTORY + name: column for name, column in episodes.history.export(recent).items()}
         if episodes.global_random is not None and not episodes.fused:
@@ -104,9 +107,16 @@ class SavedAgent(NamedTuple):
         description = codec.decode_all(manifest, [key for key in DESCRIPTION if key in manifest], values)
         return cls(description_from_format_1(description, [base.__name__ for base in agent_class.__mro__]), values)
 
+    def met_observations(self) -> MetObservations | None:
+        """The observations that it has rows for, if its table grows."""
+        grows = any(key.startswith(SAVED) for key in self.values)
+        return MetObservations.restore(self.description["observation_space"], self.values) if grows else None
+
     def put_into(self, learner: Learner, episodes: Episodes) -> None:
         """Fill a new agent's learner and episodes, refusing whatever does not fit."""
         description, values = self
+        if learner.states.observations.grows and f"{SAVED}ends" not in values:
+            raise KeyError(f"{SAVED}ends")
         seed, source = description["env_seed"], checks.one_of("following", description["following"], (None, ENV, GIVEN))
         episodes.env_seed = None if seed is None else checks.whole("env_seed", seed)
         episodes.source, episodes.position = source, description["position"]

@@ -28,7 +28,7 @@ class VecView:
         space: Any = self.env.observation_space
         parts = space.values() if isinstance(space, Dict) else space if isinstance(space, Tuple) else ()
         dummy = sb3_class("DummyVecEnv")
-        if dummy is NotImported or any(isinstance(part, Dict | Tuple) for part in parts):  # SB3 refuses nested spaces
+        if dummy is NotImported or any(part.shape is None for part in parts or [space]):  # nested spaces, or text
             return self.vector or OneEnv(self.env)
         monitor_class = sys.modules["stable_baselines3.common.monitor"].Monitor
         if not any(isinstance(wrapper, monitor_class) for wrapper in wrappers_of(self.env)):

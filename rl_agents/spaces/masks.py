@@ -15,8 +15,8 @@ from rl_envs.twins import twin_of
 class Masks(Part, trusted=True):
     """The masks of one agent. For MultiDiscrete actions, those of the parts come end to end, as in sb3-contrib.
 
-    On a finite observation space each observation's mask is remembered. Once two different masks have been seen at
-    one observation, they do not follow from the observation, and none is trusted.
+    Where observations have rows, each one's mask is remembered. Once two different masks have been seen at one
+    observation, they do not follow from the observation, and none is trusted.
     """
 
     forbidden: Array  # [observations, actions], with no rows if nothing is remembered
@@ -30,27 +30,36 @@ class Masks(Part, trusted=True):
             raise ValueError(f"action masks need discrete actions, not {actions.space}")
         self.observations, self.source, self.form = observations, source, Form(np.bool_, actions.n_outputs)
         self.width, self.starts = actions.n_outputs, np.cumsum(actions.counts) - actions.counts
-        self.remembers = 0 < observations.size * self.width <= checks.MAX_WEIGHTS
-        rows = observations.size if self.remembers else 0
+        self.given_width = int(actions.counts.sum())
+        self.combined = None if actions.combinations is None else self.starts + actions.combinations
+        """For each combined action, where the env's mask has its parts."""
+        self.remembers = 0 < observations.n_rows * self.width <= checks.MAX_WEIGHTS
+        rows = observations.n_rows if self.remembers else 0
         self.forbidden, self.known = np.zeros((rows, self.width), bool), np.zeros(rows, bool)
         self.all_legal, self.tables = np.ones(self.width, bool), list[Any]()
 
     def checked(self, masks: Any, *lead: int) -> Array:
-        """`masks` as booleans of shape [*lead, actions]. One mask may stand for a whole batch."""
-        if isinstance(masks, tuple) and len(masks) == len(self.starts) > 1 and sum(map(np.size, masks)) == self.width:
+        """An env's `masks` as a rule sees them: booleans [*lead, actions]. One mask may stand for a whole batch."""
+        width = self.given_width
+        if isinstance(masks, tuple) and len(masks) == len(self.starts) > 1 and sum(map(np.size, masks)) == width:
             masks = np.concatenate(masks)  # the form that Gymnasium's `sample` takes
         masks = np.asarray(masks)
-        if masks.shape not in ((self.width,), (*(lead or (1,)), self.width)):
-            raise ValueError(f"an action mask must have shape {(*lead, self.width)}, not {masks.shape}")
+        if masks.shape not in ((width,), (*(lead or (1,)), width)):
+            raise ValueError(f"an action mask must have shape {(*lead, width)}, not {masks.shape}")
         if masks.dtype != bool and not ((masks == (masks := masks.astype(bool))).all()):
             raise ValueError("an action mask must hold only True and False, or 1 and 0")
         if not np.logical_or.reduceat(masks, self.starts, axis=-1).all():
             raise ValueError("an action mask allows no action")
+        masks = masks if self.combined is None else masks[..., self.combined].all(axis=-1)
         return np.broadcast_to(masks, (*lead, self.width)) if lead else masks.reshape(-1)
 
-    def remember(self, observation: Any, mask: Any) -> Array:
-        """Check and return a mask that the env gave."""
-        mask = self.checked(mask)
+    def allow(self, masks: Any, actions: Any) -> Any:
+        """Whether each of these checked masks allows the rule's action beside it."""
+        parts = np.reshape(actions, (*masks.shape[:-1], -1))
+        return np.take_along_axis(masks, parts if self.combined is not None else self.starts + parts, -1).all(axis=-1)
+
+    def remember(self, observation: Any, mask: Array) -> Array:
+        """Note and return a checked mask."""
         if self.remembers:
             row = self.observations.index(observation)
             if not self.known[row]:
@@ -58,6 +67,14 @@ class Masks(Part, trusted=True):
             elif self.forbidden[row].tobytes() != (~mask).tobytes():
                 self.forbidden[row], self.vary = ~mask, True
         return mask
+
+    def remember_all(self, batch: Any, masks: Array) -> None:
+        """`remember` for a batch."""
+        if self.remembers:
+            rows = self.observations.indices(batch, True)
+            changed = (self.forbidden[rows] == masks)[self.known[rows]].any()
+            self.forbidden[rows], self.known[rows] = ~masks, True
+            self.vary |= changed or (self.forbidden[rows] == masks).any()
 
     def read_tables(self, envs: list[Any]) -> None:
         """Where these single envs all have tables, learn all their masks at once."""

@@ -101,12 +101,16 @@ class PolicyPair:
             raise ValueError("behavior_policy must give some chance to every action that target_policy can take")
         return np.hstack([behaviour, target])
 
-    def could_take(self, observation: Any, mask: Any, action: int) -> bool:
-        """Whether the behaviour policy might choose `action`, as far as can be told."""
+    def require_possible(self, observation: Any, mask: Any, action: int) -> None:
+        """Refuse `action` unless the behaviour policy might choose it, as far as can be told."""
         if self.chosen is not None or (first := self.one(observation, mask)[: self.n])[action] > 0:
-            return True
+            return
         is_sampled = len(self.sources) == 1 and not self.pure
-        return is_sampled and any((self.one(observation, mask)[: self.n] != first).any() for _ in range(TRIES))
+        if not (is_sampled and any((self.one(observation, mask)[: self.n] != first).any() for _ in range(TRIES))):
+            raise ValueError(
+                f"the policy never takes action {action + self.actions.start} at {observation!r}: give the policy that "
+                "made these steps as behavior_policy"
+            )
 
     def _probabilities(self, which: int, batch: Any, n: int, masks: Array | None) -> Array:
         """Of the behaviour policy (0) or the target (-1)."""

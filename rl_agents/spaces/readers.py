@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from rl_agents import checks
 from rl_agents.experience import Form
+from rl_agents.spaces.growing import MetObservations
 from rl_agents.spaces.observations import MAX_DIMENSIONS, Observations
 from rl_envs.compiled import Array
 
@@ -35,17 +36,31 @@ class Reader:
     def many(self, batch: Any) -> Array:
         raise NotImplementedError
 
+    def for_learning(self) -> Callable[[Any], Any]:
+        """`one`, for observations that will be learned about."""
+        return self.one
+
 
 class IndexReader(Reader):
     def __init__(self, observations: Observations) -> None:
         super().__init__(observations)
-        checks.size(f"a table over {observations.space}", observations.size, checks.MAX_WEIGHTS)
-        self.form = Form(np.int64, None, observations.size)
+        checks.size(f"a table over {observations.space}", observations.n_rows, checks.MAX_WEIGHTS)
+        self.form = Form(np.int64, None, observations.n_rows)
         self.unchanged = observations.is_index and observations.start == 0
         self.one = observations.index  # type: ignore[method-assign]
 
     def many(self, batch: Any) -> Array:
         return self.observations.indices(batch, True)
+
+
+class GrowingReader(IndexReader):
+    """Only learning gives an observation a row of its own."""
+
+    observations: MetObservations
+    pure = False
+
+    def for_learning(self) -> Callable[[Any], int]:
+        return lambda observation: self.observations.add(self.observations.key(observation))
 
 
 class SingleFeatureReader(IndexReader):
@@ -130,10 +145,10 @@ class FunctionReader(Reader):
 
     pure = False
 
-    def __init__(self, observations: Observations, function: Callable[..., Any], dtype: type, actions: range | None):
+    def __init__(self, observations: Observations, function: Callable[..., Any], dtype: type, actions: list[Any]):
         super().__init__(observations)
         self.function, self.actions = function, actions if _takes_action(function) else None
-        if actions is None and _takes_action(function):
+        if self.actions == []:
             raise ValueError("features of a state and an action need a Discrete action space")
         space = copy.deepcopy(observations.space)
         space.seed(0)

@@ -36,14 +36,24 @@ class StateReader:
         elif mask is not None:
             into.masks.data[i] = mask
 
-    def arrive(self, into: States, i: int, observation: Any, mask: Any, terminal: bool = False) -> None:
+    def arrive(self, into: States, i: int, observation: Any, mask: Any, terminal: bool, checked: bool) -> None:
         """`put_rest` for env i, which has come to `observation`. A `mask` of None could not be read."""
-        if self.masks is not None:
-            if terminal or mask is self.masks.all_legal:
-                mask = self.masks.all_legal
+        if (masks := self.masks) is not None:
+            if terminal or mask is masks.all_legal:
+                mask = masks.all_legal
+            elif mask is None:
+                mask = masks.at_time_limit(observation)
             else:
-                mask = self.masks.at_time_limit(observation) if mask is None else self.masks.remember(observation, mask)
+                mask = masks.remember(observation, mask if checked else masks.checked(mask))
         self.put_rest(into, i, observation, mask, i, terminal)
+
+    def read_terminal(self, observation: Any) -> Any:
+        """`x` for a terminal observation. Its value is never used, so it may lie outside the space."""
+        try:
+            x = self.reader.one(observation)
+            return x if type(x) is int or np.isfinite(x).all() else 0
+        except (LookupError, TypeError, ValueError):
+            return 0
 
     def mask_for(self, observation: Any, given: Any, *n: int) -> Any:
         """The checked mask of one observation, or the masks of a batch of `n`: those given, or those remembered."""

@@ -94,9 +94,8 @@ def test_given_steps_are_checked(step, message):
     [
         ("CartPole-v1", "finite observation space.*bins"),
         (Faulty(action_space=spaces.Box(-1, 1)), "Discrete action space"),
-        (Faulty(observation_space=spaces.Text(5)), "fixed size"),
-        (Faulty(observation_space=spaces.MultiBinary(200)), "the limit is"),
-        (Faulty(observation_space=spaces.Discrete(10**8)), "the limit is"),
+        (Faulty(observation_space=spaces.Sequence(spaces.Discrete(5))), "fixed size"),
+        (Faulty(observation_space=spaces.MultiBinary(10**6 + 1)), "the limit is"),
     ],
 )
 def test_spaces(env, message):

@@ -19,7 +19,7 @@ GOOD, APART = [(36, 0, -1.0, 24, False), (24, 1, -1.0, 25, True)], [(36, 0, -1.0
         ((0, 1, 1.0, 1, np.nan), "terminated"),
         ((0, 1, 1.0, 1, 2), "terminated"),
         ((0, 1, "1.0", 1, True), "reward"),
-        ((0, 1, 1.0, 48, True), "outside"),
+        ((0, 1, 1.0, 48, False), "outside"),
     ],
 )
 def test_a_bad_row_is_named_and_nothing_is_learned(row, message):

@@ -1,0 +1,78 @@
+"""The compiled loop that shows a log's steps to the rule."""
+
+from typing import Any
+
+from rl_agents.experience import Scalars, States
+from rl_agents.logs.steps import Steps
+from rl_agents.loops.episodes import Episodes
+from rl_agents.loops.interaction import SLICE, Interaction, Loop
+from rl_agents.loops.learner import Learner
+from rl_agents.loops.stepwise import STEPS_PER_CHECK
+from rl_envs.compiled import Array, Kernel
+from rl_envs.compiled.primitives import processor_seconds
+
+
+class LogLoop(Loop, trusted=True):
+    """Its arrays are those of `Steps`."""
+
+    interaction: Interaction
+    states: States
+    fresh: Array
+    arrival: Array
+    actions: Scalars
+    next_actions: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    row: int = 0
+
+    def run(self) -> None:
+        """Run for a slice of time, or to either limit."""
+        deadline = processor_seconds() + SLICE
+        while self.learn_batch(deadline) and self.row < len(self.rewards) and not self.must_stop():
+            self.learn(self.row)
+            self.row += 1
+            if self.row % STEPS_PER_CHECK == 0 and processor_seconds() > deadline:
+                return
+
+    def learn(self, i: int) -> None:
+        interaction = self.interaction
+        if self.fresh[i]:
+            interaction.observe(self.states.get(self.arrival[i] - 1))
+        interaction.action.put(0, self.actions.get(i))
+        self.give_next_action(i)
+        interaction.learn(self.rewards[i], self.states.get(self.arrival[i]), self.terminated[i], self.truncated[i])
+        if self.terminated[i] or self.truncated[i]:
+            interaction.end_episode()
+
+    def give_next_action(self, i: int) -> None:
+        pass
+
+
+class CommittingLogLoop(LogLoop, trusted=True):
+    """For a rule that would otherwise choose its next action itself."""
+
+    rule: Any
+
+    def give_next_action(self, i: int) -> None:
+        self.rule.next_action = self.next_actions[i]
+
+
+def learn_log(steps: Steps, learner: Learner, episodes: Episodes) -> None:
+    episodes.take_given_steps(learner, new_episode=True)
+    episodes.last_given = None
+    actions = learner.forms.action.column(steps.n)
+    actions.data[:] = steps.actions
+    shared = ("states", "fresh", "arrival", "next_actions", "rewards", "terminated", "truncated")
+    parts: dict[str, Any] = {name: getattr(steps, name) for name in shared} | {"interaction": learner.interactions[0]}
+    kind = CommittingLogLoop if "next_action" in learner.rule.fields else LogLoop
+    loop = kind(rule=learner.rule, clock=learner.clock, log=learner.log, actions=actions, **parts)
+    run = Kernel(loop, "run").call
+    while loop.row < steps.n or learner.rule.batch_ready():
+        loop.stop_steps, loop.stop_episodes = learner.schedules.refresh()
+        try:
+            run()
+        finally:
+            learner.move_log_to(episodes.history)
+        learner.check_weights()
+    learner.end_errors(episodes.history)
