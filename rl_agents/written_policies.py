@@ -141,6 +141,7 @@ def in_numbers(source: Any, env: Any) -> Any:
     if shape and not isinstance(source, np.ndarray) and len(source) == shape[0] != shape[0] * shape[1]:
         source = [_words(row, shape[1]) if isinstance(row, str) else row for row in source]
     table = np.asarray(source)
+    table = table.astype(str) if table.dtype.kind == "S" else table
     if shape and table.shape[:2] == shape[::-1] != shape and table.shape != (shape[0] * shape[1], n_actions):
         raise ValueError(f"the policy's grid has shape {table.shape[:2]}, but the env has {shape}: transpose it")
     if shape and table.shape in (shape, (shape[0] * shape[1],)):

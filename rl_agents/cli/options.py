@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -97,9 +97,14 @@ def tabulated(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
         return env
     table = rl_envs.tabulate(env)
     table.unwrapped.spec = env.unwrapped.spec
-    if hidden := table.get_wrapper_attr("hidden"):
-        remark(f"The observations hide {', '.join(hidden)}, so the optimum is that of a player who sees everything.")
+    remark_on_hidden(table.get_wrapper_attr("hidden"))
     return table
+
+
+def remark_on_hidden(hidden: Sequence[str]) -> None:
+    """Say what the optimum means, if a tabulated env's observations hide these attributes."""
+    if hidden:
+        remark(f"The observations hide {', '.join(hidden)}, so the optimum is that of a player who sees everything.")
 
 
 def make_agent(

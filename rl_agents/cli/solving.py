@@ -10,7 +10,9 @@ from rl_agents.cli import options
 from rl_agents.cli.lookup import full_env_id
 from rl_agents.cli.printing import json_text
 from rl_agents.experiments.reports.tables import Summary, TextTable, figure
+from rl_agents.planning.model import with_model
 from rl_envs.actions import action_names
+from rl_envs.tabulation import TabulatedEnv
 from rl_envs.wrappers import time_limit
 
 METHODS: dict[str, Any] = {
@@ -45,6 +47,7 @@ def solve(
     except planning.UnboundedError as error:
         limit = time_limit(env) or 100
         raise ValueError(f"{error} (try --gamma 0.9 or --horizon {limit}, or --average-reward)") from error
+    options.remark_on_hidden(() if tabulate else solution.model.hidden)
     facts = {"env": full_env_id(env_id), "gamma": gamma, "horizon": horizon}
     facts |= {name: getattr(solution, name) for name in ("start_value", "converged", "error_bound", "reason")}
     if average_reward:
@@ -54,8 +57,14 @@ def solve(
         return
     names = action_names(env) or range(solution.q.shape[1])
     states = np.flatnonzero(planning.reachable(solution.model))
+    table = with_model(env).unwrapped
+    label = table.state_values if isinstance(table, TabulatedEnv) and not table.observes_index else int
     rows = [
-        (str(s), ", ".join(str(names[a]) for a in np.flatnonzero(solution.optimal_actions[s])), figure(solution.v[s]))
+        (
+            str(label(s)),
+            ", ".join(str(names[a]) for a in np.flatnonzero(solution.optimal_actions[s])),
+            figure(solution.v[s]),
+        )
         for s in states[:STATES_PRINTED]
     ]
     notes = [f"{STATES_PRINTED} of {len(states):,} are shown; --json gives all."] * (len(states) > STATES_PRINTED)

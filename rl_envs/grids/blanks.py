@@ -39,6 +39,8 @@ class Blanks:
             if not _is_even(self.packed):
                 raise ValueError(f"the layout is ragged: {self._unevenness()}. To fill rows up, pass blanks='floor'")
             return self.packed
+        if cells.separated and not (meaning or cells.is_text or _is_even(self.filled)):
+            raise ValueError("the layout is ragged: its rows differ in length. To fill them up, pass blanks='floor'")
         if meaning == "inside":
             return self._cropped()
         return self._as_written() if meaning or (cells.separated and not cells.is_text) else self._inferred()
@@ -64,7 +66,8 @@ class Blanks:
         else:
             can_pack = _is_even(self.packed) and not any(map(PARTLY_SPACED.search, self.filled))
             can_pack &= lined_up or self.filled == self.packed or not _is_even(self.filled)
-            spread_out = not any(row[1::2].strip() for row in box) and any(re.search(r"\S \S", row) for row in box)
+            spread_out = not any(row[1::2].strip() for row in box) and any(re.search(r"\S \S \S", row) for row in box)
+        can_pack &= any(code not in self.tiles or self.tiles[code].standable for code in self.cells.codes.values())
         only_indented = box == self.packed and not any(line.endswith(" ") for line in self._full_lines())
         if can_pack and (has_floor or only_indented):
             return self.packed
@@ -113,6 +116,10 @@ class Blanks:
         return [row[:width].ljust(width) for row in rows]
 
     def _is_walled(self, box: list[str]) -> bool:
+        """Whether `box` is a border, and not some walls in an open room, as it may be with no start inside it."""
+        has_margin = self._full_lines()[0].isspace() or _margin(self.filled) > 0
+        if min(len(box), len(box[0])) < 3 or (has_margin and not any(tile.start for tile in self.tiles.values())):
+            return False
         outline = box[0] + box[-1] + "".join(row[0] + row[-1] for row in box)
         walls = sum(outline.count(code) for code, tile in self.tiles.items() if tile.kind == "wall")
         return walls >= WALLED * len(outline)

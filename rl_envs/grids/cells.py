@@ -20,7 +20,7 @@ FILE_NAME = re.compile(r".*[/\\].*|.*\w\.\w{1,8}")
 THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?!\d)")
 NOT_A_ROW = re.compile(r"^(?:sep=.|```\w*+ *+)$", re.MULTILINE)  # Excel's first line, and Markdown's fences
 MOVING_AI_HEADER = re.compile(
-    r"\s*+type\s++\w++\s++height\s++(\d{1,9})\s++width\s++(\d{1,9})\s++map *\n", re.IGNORECASE
+    r"\s*+type\s++\w++\s++[a-z]++\s++(\d{1,9})\s++[a-z]++\s++(\d{1,9})\s++map *\n", re.IGNORECASE
 )
 SIZE_LINE = re.compile(r'\s*+(?:dim: *)?"?(\d{1,9})"?(?: *+[,;x×\t\n] *+| ++)"?(\d{1,9})"?[,; \t]*+\n', re.IGNORECASE)
 
@@ -51,6 +51,8 @@ class Cells:
             self._read_rows(layout)
 
     def _read_rows(self, layout: Any) -> None:
+        if hasattr(layout, "notna"):  # pandas reads an empty cell as NaN
+            layout = layout.astype(object).where(layout.notna(), "")
         if hasattr(layout, "__array__") and (layout := np.asarray(layout)).ndim == 2:
             check_size(layout.size, 0)
             self._add_cells(row.tolist() for row in layout)
@@ -115,9 +117,9 @@ class Cells:
         below, delimiter = body.lstrip("\n").partition("\n")[0], self._delimiter(header.string)
         if not body.strip():
             return True
-        if "\n" in top:  # the numbers are on two lines
-            are_codes = below.strip().isdigit() or self.tiles >= {*header[1], *header[2]}
-            return are_codes and len(header[1]) == len(header[2]) == len(below.strip())
+        if "\n" in top or "X" in top.upper():  # these can be rows with a character for each cell
+            are_tiles = below.strip().isdigit() or self.tiles >= {*"".join(top.upper().split())}
+            return are_tiles and {*map(len, top.split())} == {len(below.strip())}
         width = len(cells := below.replace('"', "").split(delimiter))
         is_spaced = all(len(line.split()) in (0, 2) for line in body.split("\n"))
         if width != len(top.split(delimiter)) or not (delimiter or is_spaced) or not _are_cells(cells):

@@ -44,11 +44,25 @@ def tile_picture(name: str, tile: Tile, side: int, radius: int) -> Surface:
     image = canvas.sprite((side, side), colour or COLOURS.get(tile.kind, PAPER), paint)
     if side >= 24 and tile.kind in ("start", "custom"):
         if colour:
-            canvas.text(image, name, (side / 2, side * (0.4 if reward else 0.5)), side * 0.4, INK, bold=True)
+            canvas.text(
+                image,
+                name,
+                (side / 2, side * (0.4 if reward else 0.5)),
+                side * min(0.4, 1.2 / len(name)),
+                INK,
+                bold=True,
+            )
         else:
             badge = (side * 0.83, side * 0.17)
             canvas.disc(image, badge, side * 0.15, COLOURS[tile.kind])
-            canvas.text(image, name, badge, side * 0.19, WHITE if tile.kind == "start" else INK, bold=True)
+            canvas.text(
+                image,
+                name,
+                badge,
+                side * min(0.19, 0.38 / len(name)),
+                WHITE if tile.kind == "start" else INK,
+                bold=True,
+            )
     if reward and tile.reward is not None:
         words = "+" * (tile.reward > 0) + canvas.figure(tile.reward)
         if colour:

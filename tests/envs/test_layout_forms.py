@@ -105,6 +105,9 @@ def test_coordinates_on_a_maze_of_two_values(cells, wall):
         ("%%%%\n%P %\n% .%\n%%%%", {"tiles": {"%": "#", "P": "S", ".": "G"}}, ["####", "#S.#", "#.G#", "####"]),
         ("S,,#,\n,,G,\n,,,", {"blanks": "inside"}, ["S.#", "..G"]),
         ("```\n2,3\nS.#,\n..G,\n,\n```", {}, ["S.#", "..G"]),
+        ("1X1\nS.G", {"tiles": {1: ".", "X": "#"}}, [".#.", "S.G"]),
+        ("S #\n   \n# G\n", {}, ["S.#", "...", "#.G"]),
+        (["    ", " ## ", " ## ", "    "], {"start": (0, 0), "goal": (3, 3)}, ["S...", ".##.", ".##.", "...G"]),
         ("S,,G", {}, ["S.G"]),
         ("sep=;\nS;.\n.;G", {}, ["S.", ".G"]),
         ("2,1\n0,-3", {"tiles": MEANINGS}, ["S#", ".G"]),
@@ -139,6 +142,8 @@ def test_numbers_are_exits_as_in_cs188(layout, solver):
     ("layout", "arguments", "message"),
     [
         ([["S", 0, 1], [0, 0, "G"]], {}, "tiles="),
+        ([["S", " ", " "], [" ", "G"]], {}, "ragged"),
+        ("     \n ### \n # # \n ### ", {"start": (0, 0)}, "blanks='floor'"),
         ("S..1", {}, "tiles="),
         ([[2, 0, 7]], {"tiles": MEANINGS}, "unknown tile '7'"),
         ([[0, 1]], {"start": (0, 0), "goal": (0, 1)}, "tiles="),
