@@ -1,13 +1,10 @@
 """The findings that random play in the env itself shows."""
 
-import contextlib
 import copy
-import io
 import math
 import pickle
 import random
 import time
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,8 +14,8 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
 from rl_agents.diagnosis.report import Finding, counted, number, shown
-from rl_agents.experiments.streams import private_streams
-from rl_agents.policies import as_policy
+from rl_agents.policies import as_policy, current_mask
+from rl_envs.tabulation.sandbox import sandbox
 
 STEPS, MOST_EPISODES, MOST_SECONDS = 10_000, 1000, 10
 FEWEST_EPISODES, EPISODES_TO_CALL_RARE = 20, 100
@@ -50,11 +47,7 @@ class RandomPlay:
         self.was_cut_short = False
         self._outside: Finding | None = None
         self._unseeded: Finding | None = None
-        with (
-            private_streams(0, env),
-            warnings.catch_warnings(action="ignore"),
-            contextlib.redirect_stdout(io.StringIO()),
-        ):
+        with sandbox(env, branching=False):
             for seed in range(MOST_EPISODES):
                 wants_more = seeks_reward and (seed < FEWEST_EPISODES or self._is_flat())
                 if seed and (time.monotonic() > self.deadline or not (wants_more or sum(self.lengths) < STEPS)):
@@ -63,13 +56,15 @@ class RandomPlay:
 
     def _moments(self, seed: int, actions: list[Any]) -> Iterator[Moment]:
         """An episode that takes `actions`, and then adds random ones to them."""
-        observation, info = self.env.reset(seed=seed)
+        observation, info = _unpacked(self.env.reset(seed=seed), "reset", "observation", "info")
         yield Moment(copy.deepcopy(observation))
         for step in range(self.horizon):
             if step == len(actions):
-                actions.append(self.policy.act(observation, False, self.policy.mask(self.env, info))[0])
-            action = actions[step].item() if np.ndim(actions[step]) == 0 else copy.deepcopy(actions[step])
-            observation, reward, terminated, truncated, info = self.env.step(action)
+                actions.append(self.policy.act(observation, False, current_mask(self.env, info, "env", "info"))[0])
+            action = actions[step].item() if isinstance(actions[step], np.generic) else copy.deepcopy(actions[step])
+            observation, reward, terminated, truncated, info = _unpacked(
+                self.env.step(action), "step", *Moment._fields, "info"
+            )
             yield Moment(copy.deepcopy(observation), float(reward), bool(terminated), bool(truncated))
             if terminated or truncated:
                 return
@@ -141,6 +136,12 @@ class RandomPlay:
         count = len(self.returns)
         error = np.std(self.returns, ddof=1) / math.sqrt(count) if count > 1 else math.nan
         return f"The random return is the mean of {counted(count, 'episode')} (standard error: {number(error)})."
+
+
+def _unpacked(result: Any, method: str, *names: str) -> Any:
+    if not (isinstance(result, tuple | list) and len(result) == len(names) and isinstance(result[-1], dict)):
+        raise ValueError(f"{method} must return ({', '.join(names)}), where info is a dict, not {shown(result)}")
+    return result
 
 
 def _global_generators() -> dict[str, bytes]:

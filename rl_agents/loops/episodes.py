@@ -23,7 +23,7 @@ def driver_of(env: Any) -> Driver:
     if isinstance(env, str):
         try:
             env = gym.make(env, render_mode="rgb_array")
-        except TypeError:
+        except (TypeError, ValueError):  # it has no such mode
             env = gym.make(env)
     env = getattr(env, "__dict__", {}).get("only_env", env)  # what `get_env` gave stands for the env inside it
     if old_gym.is_old_env(env):

@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import random
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from gymnasium.wrappers import TimeLimit, TransformReward
 
 import rl_agents as rl
 from rl_agents.cli import main
+from rl_envs import FiniteEnv, FiniteMDP
 
 LEFT, RIGHT = 0, 1
 
@@ -224,7 +226,9 @@ def brief_sampling(monkeypatch):
     monkeypatch.setattr("rl_agents.diagnosis.sampling.STEPS", 500)
 
 
-@pytest.mark.parametrize("ends_by", [None, "terminated", pytest.param("truncated", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "ends_by", [None, *(pytest.param(flag, marks=pytest.mark.slow) for flag in ("terminated", "truncated"))]
+)
 @pytest.mark.parametrize(("env", "settings", "kind", "words"), CASES, ids=lambda value: getattr(value, "__name__", ""))
 def test_each_kind_and_its_near_misses(env, settings, kind, words, ends_by):
     result = rl.diagnose(make(env, ends_by, **settings))
@@ -298,6 +302,41 @@ def test_the_env_and_the_global_generators_are_left_as_they_were():
     before, first = everything(), str(rl.diagnose(env))
     np.testing.assert_equal(everything(), before)
     assert str(rl.diagnose(env)) == first
+
+
+class Chatty(Corridor):
+    log = []
+
+    def step(self, action):
+        time.sleep(1)
+        self.log.append(action)
+        return super().step(action)
+
+
+def test_an_env_neither_sleeps_nor_changes_what_its_class_holds():
+    assert not rl.diagnose(make(Chatty)).findings and Chatty.log == []
+
+
+def test_an_old_style_step_is_named():
+    class Old(Corridor):
+        def step(self, action):
+            return 0, 0.0, True, {}
+
+    with pytest.raises(ValueError, match=r"step must return \(observation, reward, terminated, truncated, info\)"):
+        rl.diagnose(Old())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_ending_agrees_with_powers_of_the_transition_matrix(seed):
+    generator = np.random.default_rng(seed)
+    following, ends = generator.integers(7, size=(7, 2, 1)), generator.random((7, 2, 1)) < 0.15
+    following[5:] = generator.integers(4, 7, size=(2, 2, 1))
+    env = TimeLimit(FiniteEnv(FiniteMDP.from_branches(np.eye(7)[0], 1.0, following, -1.0, ends)), 50)
+    leads = np.linalg.matrix_power(np.eye(7) + (np.eye(7)[following] * ~ends[..., None]).sum(axis=(1, 2)), 7) > 0
+    can_end = (leads @ ends.any(axis=(1, 2)))[leads[0]]
+    found = [finding.evidence for finding in rl.diagnose(env).findings if finding.kind == "no-ending"]
+    expected = [f"From {(~can_end).sum()} of the {len(can_end)} states"] * bool(can_end.any() and not can_end.all())
+    assert [text.partition(" that")[0] for text in found] == expected
 
 
 def test_the_command(tmp_path, capsys):
