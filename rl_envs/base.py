@@ -114,6 +114,7 @@ class DynamicsEnv(ClassicEnv):
 
     metadata = {"render_modes": ["ansi"], "render_fps": 8}
     _advice = "Set the fields of its dynamics, as in env.unwrapped.dynamics.gravity = 3.7, or make a new env"
+    _was_reset = False  # if `step` read `episodes` instead, `tabulate` would take that count for a part of the state
 
     def __init__(
         self,
@@ -148,11 +149,12 @@ class DynamicsEnv(ClassicEnv):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._begin_episode(seed, options)
+        self.__dict__["_was_reset"] = True
         self.dynamics.reset(self._np_random or self.np_random)  # the property is slower
         return self._observe(), self.info(None)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not (type(action) is int and 0 <= action < self.n_actions and self.episodes):
+        if not (type(action) is int and 0 <= action < self.n_actions and self._was_reset):
             action = self.checked(action) if self.n_actions else self._clipped(action)
         result = self.dynamics.step(action, self._np_random or self.np_random)
         try:

@@ -1,5 +1,6 @@
 """What an env rewards, and what would keep an agent from learning it."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +12,7 @@ from rl_agents.diagnosis.report import Diagnosis, Finding, Step
 from rl_agents.diagnosis.sampling import RandomPlay
 from rl_agents.diagnosis.solved import SolvedEnv
 from rl_agents.experiments.evaluation import DEFAULT_HORIZON
-from rl_agents.planning import NoModelError
-from rl_agents.planning.model import with_model
+from rl_agents.planning import NoModelError, model_of
 from rl_envs.actions import action_names
 from rl_envs.copying import copy_env
 from rl_envs.settings import whole
@@ -40,7 +40,7 @@ def diagnose(env: Any, horizon: int | None = None, state: Callable[[Any], Any] |
     name = getattr(env.unwrapped.spec, "id", type(env.unwrapped).__name__)
     horizon = min(filter(None, (horizon, time_limit(env))), default=None)
     try:
-        solved = SolvedEnv(with_model(env) if state is None else tabulate(env, state), horizon, action_names(env))
+        solved = SolvedEnv(_with_table(env, state), horizon, action_names(env))
     except (NoModelError, TabulationError) as refusal:
         play = RandomPlay(env, horizon or DEFAULT_HORIZON, seeks_reward=True)
         findings = [each for each in (play.outside_space(), play.unseeded(), play.rare_reward()) if each]
@@ -51,7 +51,7 @@ def diagnose(env: Any, horizon: int | None = None, state: Callable[[Any], Any] |
             random_return=play.mean_return(),
             findings=findings,
             unchecked=[kind for kind in NEED_A_TABLE if kind not in made],
-            notes=[play.accuracy(), f"The optimal return is unknown, since no exact table was found. {refusal}"],
+            notes=[play.accuracy(), f"The optimal return is unknown, because {refusal}"],
         )
     play, alike = RandomPlay(env, solved.steps), LookAlikes(solved)
     found = [play.outside_space() or checks.outside_space(solved), play.unseeded(), alike.finding()]
@@ -67,3 +67,10 @@ def diagnose(env: Any, horizon: int | None = None, state: Callable[[Any], Any] |
         findings=[finding for finding in found if finding],
         notes=[*solved.notes, *alike.notes()],
     )
+
+
+def _with_table(env: gym.Env[Any, Any], state: Callable[[Any], Any] | None) -> gym.Env[Any, Any]:
+    with contextlib.suppress(NoModelError):
+        if state is None and model_of(env):
+            return env
+    return tabulate(env, state)

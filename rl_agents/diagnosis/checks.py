@@ -129,10 +129,8 @@ def discount_changes_policy(env: SolvedEnv) -> Finding | None:
 
 def outside_space(env: SolvedEnv) -> Finding | None:
     """Some state that can be reached, however seldom, has an observation outside the space."""
-    space, states = env.env.observation_space, np.union1d(env.mdp.start_states, env.mdp.next_states[env.possible])
-    if env.model.observe is None:
-        return None
-    outside = (outside_finding(seen, space, "Some episodes give") for seen in env.observations(states))
+    states = () if env.model.observe is None else np.unique(env.looks[env.seen])
+    outside = (outside_finding(env.observation(s), env.model.observation_space, "Some episodes give") for s in states)
     return next(filter(None, outside), None)
 
 

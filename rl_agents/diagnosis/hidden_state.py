@@ -5,7 +5,6 @@ import numpy as np
 from rl_agents.diagnosis.report import Finding, number, shown
 from rl_agents.diagnosis.solved import COUNT, SolvedEnv
 from rl_agents.planning import solve
-from rl_agents.planning.observations import StateIndex
 from rl_envs.compiled import Array
 
 ATTEMPTS = 6
@@ -19,11 +18,8 @@ class LookAlikes:
     """
 
     def __init__(self, env: SolvedEnv) -> None:
-        self.env, self.looks = env, np.arange(env.mdp.n_states)
-        """For each state, the first that looks like it."""
-        for group in (StateIndex(env.model).candidates or {}).values():
-            firsts = dict[bytes, int]()
-            self.looks[group] = [firsts.setdefault(env.legal[state].tobytes(), state) for state in group]
+        self.env, self.looks = env, np.unique(np.column_stack([env.looks, env.legal]), axis=0, return_inverse=True)[1]
+        """A number for each state, which those that look alike share."""
         self.ignores_count = env.counts is None or self._count_is_only_a_limit()
         self.stands_for = env.situations if self.ignores_count else np.arange(len(self.looks))
         """The state whose best actions count. As under `TimeLimit`, they are those with all the time left."""
@@ -88,7 +84,7 @@ class LookAlikes:
         ]
         return Finding(
             "hidden-state",
-            f"States that look alike need different actions. At observation {shown(env.observations([one])[0])}, "
+            f"States that look alike need different actions. At observation {shown(env.observation(one))}, "
             f"{cases[0]}, but {cases[1]}. The best policy found that takes one action for each observation earns "
             f"{number(self.blind)}, where seeing everything earns {number(env.optimal)}.",
             f"Add {' and '.join(names)} to the observation. If that is meant to be hidden, expect less than the "

@@ -1,5 +1,6 @@
 """The findings that random play in the env itself shows."""
 
+import contextlib
 import copy
 import math
 import pickle
@@ -14,7 +15,9 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
 from rl_agents.diagnosis.report import Finding, counted, number, shown
+from rl_agents.experiments.streams import private_streams
 from rl_agents.policies import as_policy, current_mask
+from rl_envs.tabulation import TabulationError
 from rl_envs.tabulation.sandbox import sandbox
 
 STEPS, MOST_EPISODES, MOST_SECONDS = 10_000, 1000, 10
@@ -47,7 +50,9 @@ class RandomPlay:
         self.was_cut_short = False
         self._outside: Finding | None = None
         self._unseeded: Finding | None = None
-        with sandbox(env, branching=False):
+        with private_streams(0, env), contextlib.ExitStack() as cleanup:
+            with contextlib.suppress(TabulationError):  # an env that cannot be looked into can still be played
+                cleanup.enter_context(sandbox(env, branching=False))
             for seed in range(MOST_EPISODES):
                 wants_more = seeks_reward and (seed < FEWEST_EPISODES or self._is_flat())
                 if seed and (time.monotonic() > self.deadline or not (wants_more or sum(self.lengths) < STEPS)):

@@ -1,12 +1,11 @@
 """An env's table with its best policy, and episodes played in that table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import batch_space, iterate
 
 from rl_agents.diagnosis.report import Step, action_name, shown
 from rl_agents.experiments.evaluation import DEFAULT_HORIZON
@@ -31,7 +30,7 @@ class SolvedEnv:
     """
 
     def __init__(self, env: gym.Env[Any, Any], horizon: int | None, names: Sequence[str] | None) -> None:
-        self.env, self.action_names, self.notes = env, names, list[str]()
+        self.action_names, self.notes = names, list[str]()
         self.tabulated = env.unwrapped if isinstance(env.unwrapped, TabulatedEnv) else None
         self.model = masked_model(env)
         self.mdp = mdp = self.model.mdp
@@ -51,6 +50,8 @@ class SolvedEnv:
         """The state and the action that each outcome follows."""
         self.possible = (mdp.probabilities > 0) & self.reachable[self.states] & self.legal.ravel()[self.pairs]
         """Which outcomes can happen."""
+        self.seen = np.union1d(mdp.start_states, mdp.next_states[self.possible])
+        """The states that can be observed, which include those that end an episode."""
         self.counts, self.situations = self.model.steps, np.arange(mdp.n_states)
         self.timeouts = np.zeros(len(self.pairs), bool)
         """Which outcomes follow the last step that the env's own count allows."""
@@ -113,9 +114,16 @@ class SolvedEnv:
         size = np.mean([abs(self.mdp.rewards[episode]).sum() for episode in self.episodes])
         return max(min(float(size) or np.inf, self.optimal - self.random), 1e-6 * abs(self.mdp.rewards).max())
 
-    def observations(self, states: Any) -> list[Any]:
-        space, batch = self.model.observation_space, self.model.observations(np.asarray(states, np.int64))
-        return list(batch if isinstance(batch, np.ndarray) else iterate(batch_space(space, len(states)), batch))
+    def observation(self, state: int) -> Any:
+        return self.model.observations(int(state))  # type: ignore[arg-type]
+
+    @cached_property
+    def looks(self) -> Array:
+        """For each state that can be seen, the first with the same observation. Each other state has itself."""
+        looks, firsts = np.arange(self.mdp.n_states), dict[Any, int]()
+        if self.model.observe is not None:
+            looks[self.seen] = [firsts.setdefault(_key(self.observation(state)), state) for state in self.seen]
+        return looks
 
     def attributes(self, state: int) -> dict[str, Any]:
         """What the env keeps in a state."""
@@ -130,14 +138,14 @@ class SolvedEnv:
 
     def steps_of(self, outcomes: Array) -> list[Step]:
         actions, rewards = self.actions[outcomes].tolist(), self.mdp.rewards[outcomes].tolist()
-        return list(map(Step, self.observations(self.states[outcomes]), actions, rewards))
+        return list(map(Step, map(self.observation, self.states[outcomes]), actions, rewards))
 
     def names(self, actions: Iterable[int]) -> list[str]:
         return [action_name(action, self.action_names) for action in actions]
 
     def route(self, outcomes: Array) -> str:
         """Some steps in words, as observations joined by actions."""
-        seen = self.observations([*self.states[outcomes], self.mdp.next_states[outcomes[-1]]])
+        seen = list(map(self.observation, [*self.states[outcomes], self.mdp.next_states[outcomes[-1]]]))
         moves = [
             f"action {name} leads to {shown(there)}"
             for name, there in zip(self.names(self.actions[outcomes]), seen[1:], strict=True)
@@ -145,3 +153,12 @@ class SolvedEnv:
         if len(moves) > MOST_MOVES_SHOWN:
             moves[MOST_MOVES_SHOWN - 3 : -2] = [f"{len(moves) - MOST_MOVES_SHOWN + 1} more steps follow"]
         return f"from observation {shown(seen[0])}, {', then '.join(moves)}"
+
+
+def _key(observation: Any) -> Any:
+    """A short form of an observation, which equal ones share."""
+    if isinstance(observation, Mapping):
+        return tuple(_key(observation[name]) for name in sorted(observation))
+    if isinstance(observation, tuple | list):
+        return tuple(map(_key, observation))
+    return hash(observation.tobytes()) if isinstance(observation, np.ndarray) else observation

@@ -157,6 +157,20 @@ class LockedOvershoot(Overshoots, GuidedLock):
     """Random play never sees the observation that is outside."""
 
 
+class WrongShape(Corridor):
+    def observe(self):
+        return np.array([self.cell])
+
+
+class Told(Corridor):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.observation_space = spaces.Dict(text=spaces.Text(9))
+
+    def observe(self):
+        return {"text": f"cell{self.cell}"}
+
+
 class NumpysGlobal(Corridor):
     def draw(self):
         return np.random.random()
@@ -215,6 +229,8 @@ CASES = [
     (EarlyExit, {"length": 31, "limit": 40, "step_reward": 0.0}, None, ""),
     (Overshoots, {}, "outside-space", r"observation 6, which is outside Discrete(6)"),
     (LockedOvershoot, {"length": 28}, "outside-space", "observation 28"),
+    (WrongShape, {}, "outside-space", "observation [0]"),
+    (Told, {}, None, ""),
     (NumpysGlobal, {"slip": 0.2}, "unseeded", "draws from `np.random`"),
     (ForgetsTheSeed, {"slip": 0.2}, "unseeded", "super().reset(seed=seed)"),
     (SeedsTheGlobal, {"slip": 0.2}, None, ""),
