@@ -104,8 +104,8 @@ class Steps:
         elif ending == "truncated":
             self.truncated |= stops
         elif not self.fields.keys() & {"terminated", "done"}:
-            self._require_no_doubt(stops if labels is not None else stops & ~is_last)
-            self.truncated |= stops
+            self._infer_terminations(stops, must_know=stops if labels is not None else stops & ~is_last)
+            self.truncated |= stops & ~self.terminated
         else:
             self.truncated |= stops & is_last
             if rule.links_steps() or "next_action" in rule.fields:
@@ -120,24 +120,24 @@ class Steps:
         broken[list(latest.values())] = False
         self._refuse(broken, lambda i: f"episode {labels[i]} goes on further down: sort the rows by episode")
 
-    def _require_no_doubt(self, stops: Array) -> None:
-        """With no ending column, refuse if it matters whether an episode terminated.
+    def _infer_terminations(self, stops: Array, must_know: Array) -> None:
+        """With no ending column, an episode has terminated if it stops where nothing more can be earned.
 
-        It does not where a table's value for the last observation is 0, and no row starts there to change that.
+        A table shows that: no row starts from that observation, and its values there are still 0.
         """
-        learner, after = self.learner, self.fields["next_observation"]
-        if not (stops.any() and learner.rule.gamma > 0 and learner.interactions[0].bootstrap_truncated):
-            return
-        doubtful, table = stops.copy(), learner.estimate
+        learner, after, table = self.learner, self.fields["next_observation"], self.learner.estimate
+        first = learner.interactions[0]
+        if not (learner.rule.gamma > 0 and first.bootstrap_truncated):
+            return  # the two endings are learned alike
         if isinstance(table, Table) and isinstance(self.reader.reader, IndexReader):
             starts = set(self.observations.keys(self._batch(self.fields["observation"])))
             last = self._batch(after[inside := stops & self._inside(after)])
             values = table.weights.reshape(-1, table.n_outputs)[self.observations.indices(last, True)]
-            doubtful[inside] = values.any(axis=1) | np.array(
-                [key in starts for key in self.observations.keys(last)], bool
-            )
+            zero = getattr(getattr(first.statistics, "centering", None), "level", 0.0)
+            is_start = np.array([key in starts for key in self.observations.keys(last)], bool)
+            self.terminated[inside] = np.isclose(values, zero).all(axis=1) & ~is_start
         self._refuse(
-            doubtful,
+            must_know & ~self.terminated,
             lambda i: (
                 f"an episode stops at {self._shown('next_observation', i)}, and no column says whether it terminated: "
                 + CHOOSE_ENDING

@@ -13,6 +13,8 @@ def move_into_larger(old: Learner, new: Learner) -> None:
             shape = smaller.shape
             if any(length > growth * was for length, was in zip(place.array.shape, shape, strict=True)):
                 raise ValueError(f"{key} has an entry for each pair of states, so it needs a smaller observation space")
+            if place.name == "weights":  # new rows are as the one that stands for unmet observations now is
+                place.array[:] = smaller[-1]
             after[key] = place._replace(array=place.array[tuple(map(slice, shape))])
     fill(after, {key: place.read() for key, place in before.items()})
     new.states.policies, new.states.chosen = old.states.policies, old.states.chosen

@@ -161,6 +161,15 @@ def test_with_no_ending_column_it_asks_where_the_ending_matters():
     assert values == [1, 10]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_default_settings_need_no_ending_column_on_any_pass(seed):
+    rows = list(itertools.chain(*random_episodes(np.random.default_rng(seed))))
+    with_it, without = (
+        rl.QLearning("TabularPolicy", SPACES).learn_from(log).learn_from(log) for log in (rows, [r[:4] for r in rows])
+    )
+    assert (with_it.q_table == without.q_table).all()
+
+
 def test_done_beside_truncated_is_not_a_termination():
     log = {"s": [0, 1], "a": [0, 0], "r": [0, 0], "sp": [5, 5], "done": [1, 1], "timeout": [1, 0]}
     assert agent(policy_kwargs={"initial_value": 10}, learning_rate=1).learn_from(log).q_table[:2, 0].tolist() == [9, 0]
