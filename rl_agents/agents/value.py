@@ -72,7 +72,7 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
 
     def automatic_settings(self) -> dict[str, Any]:
         if self.adaptive and self._representation.is_network:
-            return {"learning_rate": LinearSchedule(3e-4, 3e-5), "epsilon": LinearSchedule(1.0, 0.01, 0.2)}
+            return {"learning_rate": LinearSchedule(8e-4, 5e-5), "epsilon": LinearSchedule(1.0, 0.01, 0.2)}
         return {"learning_rate": self.by_policy(TABLE_RATE, 0.1, LinearSchedule(1.5e-3, 1e-4)), "epsilon": 0.1}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
@@ -145,26 +145,28 @@ class ExpectedSarsa(ValueAgent):
 class SarsaLambda(ValueAgent):
     """Sarsa with eligibility traces.
 
-    :param lam: λ, how slowly the traces decay.
+    :param lam: λ, how slowly the traces decay. None is 0.9, or 0.8 on a network if the agent is `adaptive`.
     :param trace: "accumulating", "replacing" or "true-online". None is replacing for tables and binary features,
         except over a Box with the default step size and λ up to 0.9, where accumulating learns better policies.
     """
 
     rule = SarsaLambdaRule
-    lam: Fraction = 0.9
+    lam: Fraction | None = None
     trace: Annotated[str, among(*TRACES, "offline", "offline-recomputed")] | None = None
 
     def automatic_settings(self) -> dict[str, Any]:
+        settings = super().automatic_settings()
+        settings["lam"] = 0.8 if self.adaptive and self._representation.is_network else 0.9
         if self.policy == "LinearPolicy" and not self._builder.states.observations.size:
             rate = 0.03 / self._representation.features.squared_norm()
-            stable = self.learning_rate is None and self.lam <= 0.9  # else accumulating traces can overshoot
+            stable = self.learning_rate is None and (self.lam or 0) <= 0.9  # else accumulating traces can overshoot
             trace = "accumulating" if stable else None
-            return {"learning_rate": rate, "epsilon": LinearSchedule(1.0, 0.0, 0.1), "trace": trace}
+            return settings | {"learning_rate": rate, "epsilon": LinearSchedule(1.0, 0.0, 0.1), "trace": trace}
         if not self._representation.is_table:
-            return super().automatic_settings()
+            return settings
         one_rate_for_all = self.trace == "true-online"
         falling = StepSchedule(0.02, delay=10**6) if one_rate_for_all else VisitSchedule(0.2, delay=20)
-        return super().automatic_settings() | {"learning_rate": falling}
+        return settings | {"learning_rate": falling}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
         return {"traces": self.new_traces(q, self.trace)}
