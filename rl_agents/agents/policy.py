@@ -44,7 +44,8 @@ class PolicyGradientAgent(AdaptiveAgent, PolicyAgent):
 
     def automatic_settings(self) -> dict[str, Any]:
         if self.adaptive:
-            return self._rates((0.03, 0.02, StepSchedule(2e-4, delay=200_000, end=1e-5)), (CRITIC_RATE, 0.1, 2e-4))
+            actor, critic = StepSchedule(5e-4, delay=200_000, end=1e-5), StepSchedule(1e-3, delay=400_000, end=5e-5)
+            return self._rates((0.03, 0.02, actor), (CRITIC_RATE, 0.1, critic))
         return self._rates((0.01, 0.01, 1e-4), (0.1, 0.1, 1e-3))
 
     def adaptive_defaults(self) -> dict[str, Any]:

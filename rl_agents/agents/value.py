@@ -72,7 +72,7 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
 
     def automatic_settings(self) -> dict[str, Any]:
         if self.adaptive and self._representation.is_network:
-            return {"learning_rate": LinearSchedule(8e-4, 5e-5), "epsilon": LinearSchedule(1.0, 0.01, 0.2)}
+            return {"learning_rate": LinearSchedule(3e-4, 1e-5), "epsilon": LinearSchedule(1.0, 0.01, 0.2)}
         return {"learning_rate": self.by_policy(TABLE_RATE, 0.1, LinearSchedule(1.5e-3, 1e-4)), "epsilon": 0.1}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
@@ -103,7 +103,10 @@ class DoubleQLearning(ValueAgent):
     rule = DoubleQLearningRule
 
     def parts(self, q: Approximator) -> dict[str, Any]:
-        return {"q2": self.new_approximator(), "means": np.zeros(q.n_outputs)}
+        q2 = self.new_approximator()
+        if self.adaptive:  # networks that start apart take their differences for evidence, and stop exploring
+            q2.weights[:] = q.weights
+        return {"q2": q2, "means": np.zeros(q.n_outputs)}
 
     @property  # type: ignore[misc]
     def q_table(self) -> Array:
@@ -155,8 +158,9 @@ class SarsaLambda(ValueAgent):
     trace: Annotated[str, among(*TRACES, "offline", "offline-recomputed")] | None = None
 
     def automatic_settings(self) -> dict[str, Any]:
-        settings = super().automatic_settings()
-        settings["lam"] = 0.8 if self.adaptive and self._representation.is_network else 0.9
+        settings = super().automatic_settings() | {"lam": 0.9}
+        if self.adaptive and self._representation.is_network:
+            return settings | {"learning_rate": LinearSchedule(8e-4, 1e-5), "lam": 0.8}
         if self.policy == "LinearPolicy" and not self._builder.states.observations.size:
             rate = 0.03 / self._representation.features.squared_norm()
             stable = self.learning_rate is None and (self.lam or 0) <= 0.9  # else accumulating traces can overshoot

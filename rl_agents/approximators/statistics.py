@@ -150,7 +150,7 @@ class RewardCentering(Centering, trusted=True):
             for k in range(len(self.tables)):
                 values = self.tables[k].data[0]
                 for i in range(len(values)):
-                    values[i] += level - self.level
+                    values[i] = (values[i] - self.level) + level
             self.level = level
 
 

@@ -5,6 +5,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from rl_agents.approximators.mlp import MLP
 from rl_agents.approximators.statistics import Inputs, Scale
 from rl_agents.loops.learner import Learner
 from rl_agents.saving import archive
@@ -20,10 +23,11 @@ class Parameters:
         """By "group/name"."""
         self.paths: dict[str, str] = {}
         """Where a saved file has each."""
+        is_network = isinstance(learner.estimate, MLP)  # whose outputs depend on the running statistics too
         for key, place in slots(learner)[0].items():
             root, *path = key.split("/")
             if place.name == "weights" or (root == "rule" and path[0] in learner.functions):
-                shapes_outputs = place.name == "weights" or isinstance(place.part, Inputs | Scale)
+                shapes_outputs = place.name == "weights" or (is_network and isinstance(place.part, Inputs | Scale))
                 name = f"{'policy' if shapes_outputs else 'policy.optimizer'}/{'.'.join(path)}"
                 self.places[name], self.paths[name] = place, key
 
@@ -31,7 +35,7 @@ class Parameters:
         groups: dict[str, dict[str, Any]] = {"policy": {}, "policy.optimizer": {}}
         for key, place in self.places.items():
             group, name = key.split("/")
-            groups[group][name] = copy.copy(place.read())
+            groups[group][name] = np.array(place.read())[()] if group == "policy" else copy.copy(place.read())
         return groups
 
     def set(self, given: Any, exact_match: bool, class_name: str) -> None:

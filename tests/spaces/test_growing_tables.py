@@ -100,6 +100,14 @@ def test_it_learns_what_a_laid_out_table_does(name, settings):
     assert huge.learner.features.size >= 128 and answers(small, Ring()) == answers(huge, HugeRing())
 
 
+def test_new_rows_start_where_centring_has_moved_the_others():
+    small, huge = (rl.QLearning("TabularPolicy", env(), action_masks=False) for env in (Ring, HugeRing))
+    for model, env in (small, Ring()), (huge, HugeRing()):
+        for place in range(40):
+            model.update(env.show(place), 0, 5.0 + place % 3, env.show(place + 1))
+    assert small.value(N - 1) > 500 and answers(small, Ring()) == answers(huge, HugeRing())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(rl.AGENTS.keys() - {"lin-ucb"}))
 def test_so_does_every_agent_or_it_refuses(name):
