@@ -3,10 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rl_agents.agents import bandits, deep, policy, prediction, value
+from rl_agents.agents import bandits, batch, deep, model_based, off_policy, policy, prediction, value
 from rl_agents.agents.bandits import *  # noqa: F403
 from rl_agents.agents.base import Agent
+from rl_agents.agents.batch import *  # noqa: F403
 from rl_agents.agents.deep import *  # noqa: F403
+from rl_agents.agents.model_based import *  # noqa: F403
+from rl_agents.agents.off_policy import *  # noqa: F403
 from rl_agents.agents.policy import *  # noqa: F403
 from rl_agents.agents.prediction import *  # noqa: F403
 from rl_agents.agents.registry import AGENTS, load
@@ -69,7 +72,10 @@ __all__ = [
     "watch",
 ]
 __all__ += bandits.__all__
+__all__ += batch.__all__
 __all__ += deep.__all__
+__all__ += model_based.__all__
+__all__ += off_policy.__all__
 __all__ += policy.__all__
 __all__ += prediction.__all__
 __all__ += value.__all__

@@ -44,7 +44,7 @@ class Spec(Part, trusted=True):
 
     def __eq__(self, other: Any) -> bool:
         same = type(other) is type(self)
-        return same and all(np.array_equal(value, getattr(other, name)) for name, value in self.arguments().items())
+        return same and all(np.array_equal(getattr(self, name), getattr(other, name)) for name in self.argument_names)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.arguments().items())})"

@@ -55,8 +55,8 @@ class ClassicEnv(FixedAttributes, gym.Env[Any, Any]):
         """What every `reset` does first."""
         if options and is_built_in(self.reset):  # a subclass's own `reset` may pass on the options that it has used
             raise ValueError(
-                f"{type(self).__name__}.reset takes no options, so {options!r} would be ignored. Give settings to "
-                "gym.make; to begin in a state of your choice, set env.unwrapped.state after reset()"
+                f"{type(self).__name__}.reset has no use for the options {options!r}. Give settings to gym.make; the "
+                "only option is 'state', for an env with a table of states"
             )
         if seed is not None:
             super().reset(seed=seed)

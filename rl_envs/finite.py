@@ -112,10 +112,15 @@ class FiniteEnv(ClassicEnv):
         return f"state {self.state} of {self._mdp.n_states}\n"
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode in a start state, or in the one whose index is `options["state"]`."""
+        given = None
+        if options and "state" in options and is_built_in(self.reset):
+            options = dict(options)
+            given = whole("the option 'state'", options.pop("state"), 0, self._mdp.n_states - 1)
         self._begin_episode(seed, options)
         mdp, attributes = self._mdp, self.__dict__
         choice = bisect_right(mdp.start_thresholds, self.np_random.random()) if len(mdp.start_states) > 1 else 0
-        attributes["state"], attributes["last_action"] = mdp.start_states.item(choice), None
+        attributes["state"], attributes["last_action"] = mdp.start_states.item(choice) if given is None else given, None
         if self.render_mode == "human":
             self.render()
         return self.state if self.observes_index else self.observe(self.state), self._info()

@@ -20,6 +20,8 @@ class AdaptiveAgent(Agent):
 
     textbook_settings: ClassVar[tuple[str, ...]] = ("learning_rate",)
     """Giving one of these asks for the textbook's update."""
+    centers_rewards: ClassVar[bool] = True
+    """Whether its rule still works if a constant is added to its tables."""
     adaptive: Annotated[bool, FIXED] | None = None
 
     def _set_up(self, policy: Any, spaces: tuple[Any, Any], settings: dict[str, Any]) -> None:
@@ -33,6 +35,8 @@ class AdaptiveAgent(Agent):
         defaults = dict.fromkeys(("scale_rewards", "center_rewards", *NETWORK_SWITCHES), bool(self.adaptive))
         defaults["state_dependent_std"] &= "log_std_init" not in given
         defaults["sparse_init"] &= "ortho_init" not in given
+        if not self.centers_rewards:
+            del defaults["center_rewards"]
         return defaults | (self.adaptive_defaults() if self.adaptive else {})
 
     def adaptive_defaults(self) -> dict[str, Any]:

@@ -38,6 +38,7 @@ from rl_agents.loops.learner import Learner
 from rl_agents.loops.logged import LoggedStep, Update, checked_step, last_update, learn_step
 from rl_agents.loops.session import Request, Session
 from rl_agents.rules.base import Rule
+from rl_agents.rules.replay import ReplayBuffer
 from rl_agents.rules.traces import Traces
 from rl_agents.saving import archive, codec
 from rl_agents.saving.growth import move_into_larger
@@ -208,7 +209,12 @@ class Agent(Configurable, SB3Attributes):
         return self.last_update
 
     def learn_from(
-        self, episodes: Any, columns: Any = None, ending: str | None = None, decimal: str | None = None
+        self,
+        episodes: Any,
+        columns: Any = None,
+        ending: str | None = None,
+        decimal: str | None = None,
+        passes: int | str = 1,
     ) -> Self:
         """Learn from a log of (observation, action, reward, next observation), and perhaps terminated and truncated.
 
@@ -218,11 +224,13 @@ class Agent(Configurable, SB3Attributes):
         :param columns: a name for each column, or a dict from a field, such as "reward", to its column or columns.
         :param ending: what it means where an episode stops with no flag set: "terminated" or "truncated".
         :param decimal: "." or ",", where a file's numbers do not show which they use.
+        :param passes: how many times to go through the log, or "converge" for until the weights stop changing.
         """
         self._episodes.require_idle()
+        count = None if passes == "converge" else checks.whole('passes, unless it is "converge",', passes, 1)
         if (log := read_log(episodes, Columns(self.learner.states, columns), decimal)) is not None:
             steps = Steps(log, self.learner, ending)
-            learn_log(steps, steps.introduce(self._make_room), self._episodes)
+            learn_log(steps, steps.introduce(self._make_room), self._episodes, count)
         return self
 
     # What has been learned
@@ -550,6 +558,10 @@ class Agent(Configurable, SB3Attributes):
         """Values for the settings that were left as None, chosen once."""
         return {"learning_rate": self.by_policy(0.1, 0.1, 1e-3)}
 
+    def unused_settings(self) -> dict[str, str]:
+        """The settings that have no effect, given the others, each with the reason. They may be only None or 0."""
+        return {}
+
     def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
         """Values for settings that were left to follow the env or other settings, chosen again when those change."""
         if driver is None:
@@ -591,6 +603,8 @@ class Agent(Configurable, SB3Attributes):
 
         `rate` names the setting that is its step size. A "direct" function learns by `nudge` and `follow`.
         """
+        if rate in self.unused_settings():
+            return self._builder.approximator(role, "no step size", 0.0, optimizer)
         return self._builder.approximator(role, rate, getattr(self, rate), optimizer)
 
     def new_traces(self, function: Approximator, kind: str | None = "accumulating") -> Traces:
@@ -600,6 +614,10 @@ class Agent(Configurable, SB3Attributes):
     def new_episode(self, capacity: int) -> Episode:
         """A buffer for that many steps of one episode."""
         return Episode(self._builder.forms, capacity)
+
+    def new_replay_buffer(self, capacity: int) -> ReplayBuffer:
+        """A buffer for that many of the latest steps."""
+        return ReplayBuffer(self._builder.forms, capacity)
 
     # From the settings to the learner, and changing a setting afterwards
 
@@ -618,9 +636,12 @@ class Agent(Configurable, SB3Attributes):
         states = StateReader(self._representation.reader, actions, masks, self._policy_pair(observations, actions))
         seed = None if blank else self._entropy
         self._builder = Builder(type(self).__name__, self._representation, states, n_envs, seed, self._clock)
-        vars(self).update(
-            {name: value for name, value in self.automatic_settings().items() if getattr(self, name) is None}
-        )
+        unused = self.unused_settings()
+        for name, reason in unused.items():
+            if getattr(self, name) not in (None, 0):
+                raise ValueError(f"{name} would have no effect on {type(self).__name__}: {reason}")
+        automatic = self.automatic_settings() | dict.fromkeys(unused)
+        vars(self).update({name: value for name, value in automatic.items() if getattr(self, name) is None})
         learner: Learner = self._builder.learner(*self.rule_and_parts(), self.settings)
         learner.seed(self._entropy)
         vars(self)["learner"] = learner

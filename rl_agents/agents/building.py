@@ -14,6 +14,7 @@ from rl_agents.experience import Form
 from rl_agents.loops.learner import Learner
 from rl_agents.rules.base import ActionValueRule, Rule
 from rl_agents.rules.monte_carlo import VisitFilter
+from rl_agents.rules.outcomes import CountedOutcomes
 from rl_agents.rules.prediction import PredictionRule
 from rl_agents.rules.traces import TRACES, Traces
 from rl_agents.saving.state import numbers_per_env
@@ -105,6 +106,15 @@ class Builder:
             raise ValueError("first_visit needs a table: other approximators cannot tell whether a state has recurred")
         size = len(function.weights) if first_visit else 1
         return VisitFilter(first_only=bool(first_visit), seen=SparseVector(size, np.float64))
+
+    def require_table(self, reason: str) -> None:
+        if not self.representation.is_table:
+            raise ValueError(f"{reason}, so it needs TabularPolicy; `bins` puts a table over a Box")
+
+    def counted_model(self, q: Approximator) -> CountedOutcomes:
+        self.require_table(f"{self.name}'s model lists states")
+        room = 16 if len(q.weights) <= 10**6 else 4
+        return CountedOutcomes(self.forms, self.representation.features.size, len(q.weights), room)
 
     def learner(self, rule_class: type[Rule], parts: dict[str, Any], settings: dict[str, Any]) -> Learner:
         """Make the rule from `parts`. Its number fields are filled from the settings of the same name."""

@@ -15,7 +15,7 @@ from rl_agents.rules.base import Rule
 from rl_agents.rules.dqn import DQNRule, Minibatch
 from rl_agents.rules.exploration import EpsilonGreedyExploration
 from rl_agents.rules.ppo import A2CRule, Losses, PPORule, Rollout
-from rl_agents.rules.replay import Normalizer, ReplayBuffer, VectorNormalizer
+from rl_agents.rules.replay import Normalizer, VectorNormalizer
 from rl_agents.saving.replay import read_replay_buffer, write_replay_buffer
 from rl_agents.schedules import LinearSchedule, Rate
 from rl_agents.spaces.readers import VectorReader
@@ -184,6 +184,7 @@ class DQN(ActionValueAgent):
     :param n_steps: how many rewards a target takes before it turns to the target network.
     :param target_update_interval: how many steps pass between updates of the target network.
     :param tau: how far each such update moves it.
+    :param double_q: whether the network picks the next action and the target network values it, as in double DQN.
     :param exploration_fraction: the part of the budget over which ε falls.
     :param exploration_initial_eps: ε at first.
     :param exploration_final_eps: ε at last.
@@ -204,6 +205,7 @@ class DQN(ActionValueAgent):
     n_steps: Count = 1
     target_update_interval: Annotated[int, whole(1)] = 10_000
     tau: Fraction = 1.0
+    double_q: bool = False
     exploration_fraction: NotNegative = 0.1
     exploration_initial_eps: Fraction = 1.0
     exploration_final_eps: Fraction = 0.05
@@ -229,7 +231,7 @@ class DQN(ActionValueAgent):
             "q": q,
             "target": target,
             "exploration": EpsilonGreedyExploration(epsilon=builder.schedule("the exploration rate", epsilon)),
-            "replay_buffer": ReplayBuffer(forms, self.buffer_size),
+            "replay_buffer": self.new_replay_buffer(self.buffer_size),
             "minibatch": Minibatch(forms),
             "normalizer": VectorNormalizer(forms.x.length or 0) if as_observed else Normalizer(),
             "clock": builder.schedules.clock,

@@ -12,6 +12,7 @@ from rl_agents.drivers.base import Driver
 from rl_agents.experience import Form, States
 from rl_agents.rules.base import Rule
 from rl_agents.rules.prediction import (
+    BatchTDLambdaRule,
     ErrorMeter,
     FrozenWeights,
     LambdaReturnRule,
@@ -77,6 +78,10 @@ class PredictionAgent(AdaptiveAgent):
         network = StepSchedule(3e-4, delay=50_000) if self.adaptive else linear / 100
         return self.by_policy(VisitSchedule(table, delay=tail / max(table, 1e-12)), linear, network)
 
+    def require_linear(self, method: str) -> None:
+        if self._representation.is_network:
+            raise ValueError(f"{method} for a linear function, so it needs TabularPolicy or LinearPolicy")
+
     def parts(self, v: Approximator) -> dict[str, Any]:
         """The rule's arrays and parts, besides `v`."""
         return {}
@@ -135,8 +140,9 @@ class MCPrediction(PredictionAgent):
     """Monte Carlo prediction: V(s) moves toward the return that followed s. A table averages returns by default.
 
     :param first_visit: whether only an episode's first visit to a state counts. None is True for tables.
-    :param importance_sampling: "ordinary", or "weighted", which needs a table and the learning rate "1/n". None is
-        weighted where that is possible, since its variance is far lower.
+    :param importance_sampling: "ordinary"; "per-decision", which weights each reward only by the ratios before it; or
+        "weighted", which needs a table and the learning rate "1/n". None is weighted where that is possible, since its
+        variance is far lower.
     :param buffer_size: a longer episode is learned from in pieces of this many steps, each bootstrapped.
     """
 
@@ -144,7 +150,7 @@ class MCPrediction(PredictionAgent):
     needs_rebuild = ("gamma", "learning_rate")
     waits_for_episodes: ClassVar[bool] = True
     first_visit: bool | None = None
-    importance_sampling: Annotated[str, among("ordinary", "weighted"), FIXED] | None = None
+    importance_sampling: Annotated[str, among("ordinary", "weighted", "per-decision"), FIXED] | None = None
     buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
@@ -166,6 +172,7 @@ class MCPrediction(PredictionAgent):
             "episode": self.new_episode(self.buffer_size),
             "visits": self._builder.visit_filter(v, self.first_visit),
             "weighted": weighted,
+            "per_decision": self.importance_sampling == "per-decision",
             "ratios": np.zeros(self.buffer_size),
             "total_ratios": np.zeros((len(v.weights) if weighted else 1, 2)),
         }
@@ -202,6 +209,8 @@ class TDLambda(PredictionAgent):
     :param lam: λ: 0 is TD(0), and 1 is Monte Carlo. None is 0.8, or off-policy as much as keeps traces from growing.
     :param trace: "accumulating", "replacing" or "true-online". Or "offline", which after each episode computes all the
         λ-returns and then updates, or "offline-recomputed", which computes each from the values as updated so far.
+    :param batch_episodes: if given, the weights are held fixed over that many episodes, and then all their increments
+        are added at once, as in Sutton (1988).
     :param buffer_size: offline, a longer episode is learned from in pieces of this many steps, each bootstrapped.
     """
 
@@ -209,6 +218,7 @@ class TDLambda(PredictionAgent):
     waits_for_episodes: ClassVar[bool] = True
     lam: Fraction | None = None
     trace: Annotated[str, among(*TRACES, "offline", "offline-recomputed")] | None = "accumulating"
+    batch_episodes: Count | None = None
     buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
@@ -217,6 +227,10 @@ class TDLambda(PredictionAgent):
         return {"learning_rate": rate, "lam": self.safe_rate(0.8)}
 
     def choose_rule(self) -> type[Rule]:
+        if self.batch_episodes:
+            if self.trace not in (None, "accumulating", "replacing"):
+                raise ValueError(f"batch_episodes needs accumulating or replacing traces, not {self.trace!r}")
+            return self.rule_variant(TDLambdaRule, BatchTDLambdaRule, "batch_episodes")
         offline = str(self.trace).startswith("offline")
         return self.rule_variant(TDLambdaRule, LambdaReturnRule, "an offline trace") if offline else self.rule
 
@@ -225,4 +239,5 @@ class TDLambda(PredictionAgent):
             return {"episode": self.new_episode(self.buffer_size), "recompute": self.trace == "offline-recomputed"}
         if self.trace == "true-online" and self.behavior_policy is not None:
             raise ValueError("true-online traces are derived for on-policy learning, so they take no behavior_policy")
-        return {"traces": self.new_traces(v, self.trace)}
+        held = {"increments": v.new_vector()} if self.batch_episodes else {}
+        return {"traces": self.new_traces(v, self.trace), **held}

@@ -1,9 +1,10 @@
-"""Agents that learn action values and act ε-greedily on them."""
+"""Agents that learn action values and explore around the best of them."""
 
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from rl_agents import checks
 from rl_agents.agents.adaptive import AdaptiveAgent
 from rl_agents.agents.base import Agent
 from rl_agents.agents.settings import FIXED, Count, Fraction, NotNegative, among, whole
@@ -12,14 +13,21 @@ from rl_agents.drivers.base import Driver
 from rl_agents.experience import Transitions
 from rl_agents.rules.base import Rule
 from rl_agents.rules.dyna import DynaQRule
-from rl_agents.rules.exploration import EpsilonGreedyExploration
+from rl_agents.rules.exploration import (
+    EpsilonGreedyExploration,
+    Exploration,
+    GivenBehavior,
+    SoftmaxExploration,
+    UCBExploration,
+)
 from rl_agents.rules.lambda_control import QLambdaRule, SarsaLambdaRule
-from rl_agents.rules.monte_carlo import MonteCarloRule
-from rl_agents.rules.outcomes import CountedOutcomes, LatestOutcome
+from rl_agents.rules.monte_carlo import MonteCarloRule, OffPolicyMonteCarloRule
+from rl_agents.rules.outcomes import LatestOutcome
 from rl_agents.rules.q_learning import DoubleQLearningRule, QLearningRule
 from rl_agents.rules.sarsa import ExpectedSarsaRule, NStepSarsaRule, SarsaRule
 from rl_agents.rules.traces import TRACES
 from rl_agents.schedules import LinearSchedule, Rate, StepSchedule, VisitSchedule
+from rl_agents.spaces.policy_pair import tabulated
 from rl_envs.compiled import Array
 from rl_envs.fixed import read_only
 
@@ -34,6 +42,7 @@ __all__ = [
     "QLambda",
     "DynaQ",
 ]
+EXPLORATION_SETTINGS = {"epsilon-greedy": "epsilon", "softmax": "temperature", "ucb": "c"}
 TABLE_RATE = VisitSchedule(0.7, delay=30)  # by visits, so that it suits any budget and any size of table
 
 
@@ -63,12 +72,30 @@ class ActionValueAgent(Agent):
 
 
 class ValueAgent(AdaptiveAgent, ActionValueAgent):
-    """Base of the ε-greedy agents. For an algorithm of your own, subclass it and set `rule` to a `ValueRule`.
+    """Base of the value agents. For an algorithm of your own, subclass it and set `rule` to a `ValueRule`.
 
+    :param exploration: "epsilon-greedy", "softmax", or on a table "ucb".
     :param epsilon: the chance of a random action: a number, a schedule or a function of the progress remaining.
+    :param temperature: for softmax, τ in exp(Q / τ), in the same forms. None is 1.
+    :param c: for UCB, the weight of the bound in Q + c √(ln N(s) / N(s, a)). None is 1.
     """
 
+    exploration: Annotated[str, among(*EXPLORATION_SETTINGS), FIXED] = "epsilon-greedy"
     epsilon: Rate | None = None
+    temperature: Rate | None = None
+    c: NotNegative | None = None
+
+    def _set_up(self, policy: Any, spaces: tuple[Any, Any], settings: dict[str, Any]) -> None:
+        super()._set_up(policy, spaces, settings)
+        if (name := EXPLORATION_SETTINGS[self.exploration]) != "epsilon" and getattr(self, name) is None:
+            setattr(self, name, 1.0)
+
+    def unused_settings(self) -> dict[str, str]:
+        """A user's rule may have a use of its own for one of them."""
+        others = {name: kind for kind, name in EXPLORATION_SETTINGS.items() if kind != self.exploration}
+        return {
+            name: f"it is for exploration={kind!r}" for name, kind in others.items() if name not in self.rule.fields
+        }
 
     def automatic_settings(self) -> dict[str, Any]:
         if self.adaptive and self._representation.is_network:
@@ -83,12 +110,24 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
         return self.rule
 
     def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
-        q, exploration = self.new_approximator(), EpsilonGreedyExploration(epsilon=self.new_schedule("epsilon", 1.0))
-        return self.choose_rule(), {"q": q, "exploration": exploration} | self.parts(q)
+        q = self.new_approximator()
+        return self.choose_rule(), {"q": q, "exploration": self.new_exploration(q)} | self.parts(q)
+
+    def new_exploration(self, q: Approximator) -> Exploration:
+        """The part that turns the action values into the policy that is followed."""
+        if self.exploration == "softmax":
+            return SoftmaxExploration(temperature=self.new_schedule("temperature"), chances=np.zeros(q.n_outputs))
+        if self.exploration == "ucb":
+            self._builder.require_table('exploration="ucb" counts the tries in each state')
+            tries = np.zeros((self._representation.features.size, q.n_outputs), np.int64)
+            return UCBExploration(c=checks.number("c", self.c), tries=tries, scores=np.zeros(q.n_outputs))
+        return EpsilonGreedyExploration(epsilon=self.new_schedule("epsilon", 1.0))
 
     def _training_report(self) -> dict[str, Any]:
-        epsilon, report = self.learner.schedules.named["epsilon"][0], super()._training_report()
-        return report if epsilon.counts_visits else report | {"rollout/exploration_rate": epsilon.at(1)}
+        report, epsilon = super()._training_report(), getattr(self.live_rule.exploration, "epsilon", None)
+        return (
+            report if epsilon is None or epsilon.counts_visits else report | {"rollout/exploration_rate": epsilon.at(1)}
+        )
 
 
 class QLearning(ValueAgent):
@@ -188,14 +227,18 @@ class QLambda(SarsaLambda):
 
 
 class MonteCarlo(ValueAgent):
-    """On-policy Monte Carlo control: after each episode, Q(s, a) moves toward the return that followed.
+    """Monte Carlo control: after each episode, Q(s, a) moves toward the return that followed.
 
-    :param first_visit: whether only an episode's first visit to a pair counts. None is True for tables.
+    :param behavior_policy: if given, a table learns the greedy policy's values off-policy, by weighted importance
+        sampling. It acts by this: "uniform", probabilities [states, actions], a dict, a function or a model, or
+        "exploration" for its own ε-greedy or softmax policy.
+    :param first_visit: whether only an episode's first visit to a pair counts. None is True for tables, on-policy.
     :param buffer_size: a longer episode is learned from in pieces of this many steps, each bootstrapped.
     """
 
     rule = MonteCarloRule
     waits_for_episodes: ClassVar[bool] = True
+    behavior_policy: Annotated[Any, FIXED] = None
     first_visit: bool | None = None
     buffer_size: Count = 10_000
 
@@ -206,14 +249,51 @@ class MonteCarlo(ValueAgent):
             epsilon = LinearSchedule(0.5, 0.01)
         return {"learning_rate": rate, "epsilon": epsilon, "first_visit": self._representation.is_table}
 
+    @property
+    def _follows_given_policy(self) -> bool:
+        return not (self.behavior_policy is None or str(self.behavior_policy) == "exploration")
+
+    def unused_settings(self) -> dict[str, str]:
+        unused = super().unused_settings()
+        if self.behavior_policy is not None:
+            unused |= dict.fromkeys(("learning_rate", "first_visit"), "off-policy, it averages over every visit")
+        if self._follows_given_policy:
+            unused |= dict.fromkeys(EXPLORATION_SETTINGS.values(), "it acts by behavior_policy")
+        return unused
+
+    def policy_defaults(self) -> dict[str, Any]:
+        return super().policy_defaults() | ({} if self.behavior_policy is None else {"center_rewards": False})
+
     def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
         return super().dependent_settings(driver) | {"bootstrap_truncated": self.gamma < 1}
 
+    def choose_rule(self) -> type[Rule]:
+        if self.behavior_policy is None:
+            return self.rule
+        self._builder.require_table("with a behavior_policy, MonteCarlo sums each pair's importance ratios")
+        if self.exploration == "ucb":
+            raise ValueError('importance sampling needs a chance of every action, which exploration="ucb" lacks')
+        return self.rule_variant(MonteCarloRule, OffPolicyMonteCarloRule, "behavior_policy")
+
+    def new_exploration(self, q: Approximator) -> Exploration:
+        if not self._follows_given_policy:
+            return super().new_exploration(q)
+        shape, states = (self._representation.features.size, q.n_outputs), self._builder.states
+        if str(self.behavior_policy) == "uniform":
+            return GivenBehavior(table=np.ones(shape), chances=np.zeros(q.n_outputs))
+        table = tabulated("behavior_policy", self.behavior_policy, states.observations, states.actions, False)
+        if not isinstance(table, np.ndarray) or table.shape != shape or "bins" in self._policy_kwargs():
+            raise ValueError("behavior_policy must give the actions' probabilities in each row of a table with no bins")
+        vars(self)["behavior_policy"] = read_only(table)  # which is what a file then holds
+        return GivenBehavior(table=np.array(table, float), chances=np.zeros(q.n_outputs))
+
     def parts(self, q: Approximator) -> dict[str, Any]:
-        return {
+        parts = {
             "episode": self.new_episode(self.buffer_size),
             "visits": self._builder.visit_filter(q, self.first_visit),
         }
+        sizes = {"behavior_chances": self.buffer_size, "total_ratios": len(q.weights), "chances": q.n_outputs}
+        return parts | {name: np.zeros(size) for name, size in sizes.items() if self.behavior_policy is not None}
 
 
 class DynaQ(ValueAgent):
@@ -236,15 +316,11 @@ class DynaQ(ValueAgent):
         return super().automatic_settings() | {"model": "counts" if self.adaptive else "latest"}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
-        if not self._representation.is_table:
-            raise ValueError("DynaQ's model lists states, so it needs TabularPolicy; `bins` puts a table over a Box")
+        self._builder.require_table("DynaQ's model lists states")
         shape = self._representation.features.size, q.n_outputs
-        forms, room = self._builder.forms, 16 if len(q.weights) <= 10**6 else 4
         return {
-            "model": Transitions(forms, len(q.weights)),
-            "outcomes": CountedOutcomes(forms, shape[0], len(q.weights), room)
-            if self.model == "counts"
-            else LatestOutcome(),
+            "model": Transitions(self._builder.forms, len(q.weights)),
+            "outcomes": self._builder.counted_model(q) if self.model == "counts" else LatestOutcome(),
             "tried_at": np.zeros(len(q.weights), np.int64),
             "visited": np.zeros(shape[0], np.int32),
             "n_tried": np.zeros(shape[0], np.int32),

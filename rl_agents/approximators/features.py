@@ -5,7 +5,7 @@ observation space's bounds. Values outside are clipped. A dimension with no boun
 """
 
 import math
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -107,23 +107,37 @@ class TileCoding(Basis, trusted=True):
     """`tilings` grids with `tiles` across each dimension, each shifted by a different fraction of a tile.
 
     Tiling k is shifted by k × (1, 3, 5, ...) / `tilings` tiles. Past about four million tiles, they are hashed.
-    Sutton & Barto, section 9.5.4.
+    Sutton & Barto, section 9.5.4. `wrap` says, for all dimensions or for each, whether `high` meets `low`, as an
+    angle's does: the last tile then joins the first, and values outside the bounds come round again.
     """
 
     counts: Array
     shifts: Array
     per_tiling: int
     hashed: bool
+    wraps: Array
+    any_wraps: Final[bool]
 
     def __init__(
-        self, tilings: int = 8, tiles: ArrayLike = 8, low: ArrayLike | None = None, high: ArrayLike | None = None
+        self,
+        tilings: int = 8,
+        tiles: ArrayLike = 8,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        wrap: ArrayLike = False,
     ) -> None:
         Basis.__init__(self, low, high)
         self.tilings, self.tiles = checks.whole("tilings", tilings, 1, 1024), tiles
+        self.wrap, self.any_wraps = wrap, any([checks.flag("wrap", each) for each in np.ravel(wrap).tolist()])
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in super().arguments().items() if name != "wrap" or self.any_wraps}
 
     def prepare(self, dimensions: int) -> Form:
         counts = _counts("tiles", self.tiles, dimensions)
-        self.counts = np.array(counts)
+        self.counts, self.wraps = np.array(counts), _per_dimension("wrap", self.wrap, dimensions) > 0
+        if (self.wraps & (self.inverse_span == 0)).any():
+            raise ValueError("a dimension that wraps around needs bounds: give TileCoding its low and high")
         self.shifts = np.outer(np.arange(self.tilings), 2 * np.arange(dimensions) + 1) % self.tilings / self.tilings
         needed, room = math.prod(count + 1 for count in counts), MAX_TILES // self.tilings - 1
         self.per_tiling, self.hashed = min(needed, room), needed > room
@@ -132,10 +146,16 @@ class TileCoding(Basis, trusted=True):
     @separate
     def encode(self, raw: Array) -> Array:
         unit = self.scaled(raw)
+        for j in range(len(unit) if self.any_wraps else 0):
+            turns = (raw[j] - self.origin[j]) * self.inverse_span[j]
+            if self.wraps[j] and math.isfinite(turns):
+                unit[j] = turns % 1.0
         for tiling in range(len(self.out)):
             tile = 0
             for j in range(len(unit)):
                 along = int(unit[j] * self.counts[j] + self.shifts[tiling, j])
+                if self.any_wraps and self.wraps[j] and along == self.counts[j]:
+                    along = 0
                 tile = (
                     (tile * SCRAMBLE + along) % self.per_tiling if self.hashed else tile * (self.counts[j] + 1) + along
                 )

@@ -67,6 +67,7 @@ class Interaction(Part, trusted=True):
         self.clock.steps += 1
         step = Transition(self.now.get(0), self.action.get(0), reward, next_state, is_last, truncated, self.index)
         self.statistics.add_reward(step, self.rule.gamma, self.length == 0)
+        self.rule.count_step(step)
         self.rule.update(step)
         self.statistics.add_observation(step.state.x)
         self.now.put(0, next_state)

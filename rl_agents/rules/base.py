@@ -35,6 +35,12 @@ class Rule(Part, trusted=True):
         """Learn from one step."""
         raise NotImplementedError
 
+    def count_step(self, step: Transition) -> None:
+        """Take note of a real step, for the sake of exploring. It comes before `update`."""
+
+    def expect_log(self, n_steps: int) -> None:
+        """Hear that a log of that many steps is about to be given. This runs as Python."""
+
     def end_episode(self) -> None:
         """Forget what belonged to the episode that has just terminated or been truncated."""
 
@@ -118,6 +124,9 @@ class ValueRule(ActionValueRule, trusted=True):
 
     def probabilities(self, state: State, out: Array) -> None:
         self.exploration.probabilities(self, state, out)
+
+    def count_step(self, step: Transition) -> None:
+        self.exploration.count(step)
 
     def visits_to(self, state: State) -> int:
         """How many updates there have been in `state`, where a table counts them."""

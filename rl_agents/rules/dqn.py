@@ -6,7 +6,7 @@ from rl_agents.approximators.base import BATCH, Approximator
 from rl_agents.checks import require_below
 from rl_agents.experience import Forms, State, States, Transition
 from rl_agents.rules.base import ValueRule
-from rl_agents.rules.choices import any_legal, largest
+from rl_agents.rules.choices import any_legal, first_best
 from rl_agents.rules.replay import Normalizer, ReplayBuffer
 from rl_agents.schedules import Clock
 from rl_envs.compiled import Array, Derived, Part, Scratch, separate
@@ -22,12 +22,13 @@ class Minibatch(Part, trusted=True):
     rewards: Array  # the discounted sum, for n-step targets
     discounts: Array  # 0 where the episode terminated
     next_states: States
+    targets: Array
     rows: Array  # 0, 1, 2, ...
 
     def __init__(self, forms: Forms) -> None:
         self.states, self.next_states, self.rows = States(forms, BATCH), States(forms, BATCH), np.arange(BATCH)
         self.places, self.actions = np.zeros((2, BATCH), np.int64)
-        self.rewards, self.discounts = np.zeros((2, BATCH))
+        self.rewards, self.discounts, self.targets = np.zeros((3, BATCH))
 
 
 class DQNRule(ValueRule, trusted=True):
@@ -43,6 +44,7 @@ class DQNRule(ValueRule, trusted=True):
     batch_size: int
     n_steps: int
     tau: float
+    double_q: bool
     gradient_steps: int
     steps_per_copy: Derived[int]
     steps_per_training: Derived[int]  # or 0, to train by episodes
@@ -100,20 +102,29 @@ class DQNRule(ValueRule, trusted=True):
         batch.discounts[k] = discount * (not steps.terminated[last])
 
     def add_loss_gradient(self, rows: Array) -> None:
-        """The gradient of the Huber loss between Q(s, a) and r + γ max Q_target(s′, ·)."""
+        """The gradient of the Huber loss between Q(s, a) and its target."""
         batch = self.minibatch
-        self.target.forward(batch.next_states, rows)
+        self.compute_targets(rows)
         self.q.forward(batch.states, rows)
         for k in range(len(rows)):
-            target, taken = batch.rewards[k], batch.actions[k]
-            if batch.discounts[k] > 0:
-                target += batch.discounts[k] * largest(self.target.outputs[k], batch.next_states.masks.get(k))
-            error = target - self.q.outputs[k, taken]
+            taken = batch.actions[k]
+            error = batch.targets[k] - self.q.outputs[k, taken]
             slope = -1.0 if error < -1.0 else 1.0 if error > 1.0 else error
             self.loss += slope * (error - 0.5 * slope) / self.batch_size
             for action in range(self.q.n_outputs):
                 self.q.slopes[k, action] = slope / self.batch_size if action == taken else 0.0
         self.q.backward(batch.states, rows)
+
+    def compute_targets(self, rows: Array) -> None:
+        """r + γ Q_target(s′, a′) for the a′ that is best by Q_target, or with `double_q` by Q (van Hasselt, 2016)."""
+        batch = self.minibatch
+        self.target.forward(batch.next_states, rows)
+        if self.double_q:
+            self.q.forward(batch.next_states, rows)
+        chooser = self.q.outputs if self.double_q else self.target.outputs
+        for k in range(len(rows)):
+            best_next = self.target.outputs[k, first_best(chooser[k], batch.next_states.masks.get(k))]
+            batch.targets[k] = batch.rewards[k] + (batch.discounts[k] * best_next if batch.discounts[k] > 0 else 0.0)
 
     def rescaled(self, state: State, into: States, k: int) -> State:
         """Copy `state` to row k of `into`, as the network is to see it."""

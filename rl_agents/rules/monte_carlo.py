@@ -1,12 +1,14 @@
 """Monte Carlo control."""
 
-from typing import Final
+from typing import ClassVar, Final
 
 from rl_agents.approximators.base import Approximator
 from rl_agents.approximators.vectors import SparseVector
 from rl_agents.experience import Episode, State, Transition
 from rl_agents.rules.base import ValueRule
-from rl_envs.compiled import Part, separate
+from rl_envs.compiled import Array, Part, Scratch, separate
+
+LARGEST_RATIO = 1e280  # so that their sums stay finite
 
 
 class VisitFilter(Part, trusted=True):
@@ -24,7 +26,7 @@ class VisitFilter(Part, trusted=True):
 
 
 class MonteCarloRule(ValueRule, trusted=True):
-    per_env = ("episode",)
+    per_env: ClassVar[tuple[str, ...]] = ("episode",)
     episode: Episode
     visits: VisitFilter
 
@@ -46,3 +48,35 @@ class MonteCarloRule(ValueRule, trusted=True):
 
     def end_episode(self) -> None:
         self.episode.clear()
+
+
+class OffPolicyMonteCarloRule(MonteCarloRule, trusted=True):
+    """Learns the greedy policy's values from the steps of its `exploration`, by weighted importance sampling."""
+
+    per_env = ("episode", "behavior_chances")
+    behavior_chances: Array  # b(a|s) at each step of the episode
+    total_ratios: Array  # C(s, a)
+    chances: Scratch[Array]
+
+    def update(self, step: Transition) -> None:
+        self.probabilities(step.state, self.chances)
+        self.behavior_chances[self.episode.count] = self.chances[step.action]
+        if self.episode.add(step):
+            self.learn(0.0 if step.terminated else self.value(step.next_state))
+
+    @separate
+    def learn(self, tail: float) -> None:
+        """Q(s, a) += W / C(s, a) × (G - Q(s, a)), back to the last action that is not greedy. Section 5.7."""
+        episode, ratio = self.episode, 1.0
+        episode.compute_returns(self.gamma, tail)
+        for t in range(episode.count - 1, -1, -1):
+            state, action = episode.state(t), episode.action(t)
+            pair = self.q.index(state, action)
+            self.total_ratios[pair] += ratio
+            self.q.visit(state, action)
+            self.q.last_error = episode.returns[t] - self.q.weights[pair]
+            self.q.weights[pair] += ratio / self.total_ratios[pair] * self.q.last_error
+            if action != self.best(state) or not ratio < LARGEST_RATIO * self.behavior_chances[t]:
+                break
+            ratio /= self.behavior_chances[t]
+        episode.clear()

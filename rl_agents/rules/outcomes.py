@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from rl_agents.approximators.base import Approximator
 from rl_agents.checks import require_below
 from rl_agents.experience import Forms, States, Transition
+from rl_agents.rules.choices import largest
 from rl_envs.compiled import Array, Part
 from rl_envs.compiled.random import Random
 
@@ -37,13 +39,19 @@ class CountedOutcomes(LatestOutcome, trusted=True):
         self.next_states = States(forms, n_states)
 
     def add(self, pair: int, step: Transition) -> None:
+        self.count_at(pair, self.place_for(pair, step), step)
+
+    def place_for(self, pair: int, step: Transition) -> int:
         outcome, counts, place = 2 * step.next_state.x + step.terminated, self.counts[pair], 0
         for k in range(len(counts)):
             if counts[k] == 0 or self.outcomes[pair, k] == outcome:
-                place = k
-                break
+                return k
             if counts[k] < counts[place]:
                 place = k
+        return place
+
+    def count_at(self, pair: int, place: int, step: Transition) -> None:
+        outcome, counts = 2 * step.next_state.x + step.terminated, self.counts[pair]
         counts[place] += 1
         self.totals[pair] += 1
         if self.outcomes[pair, place] == outcome:
@@ -61,6 +69,27 @@ class CountedOutcomes(LatestOutcome, trusted=True):
             place += 1
         next_state, terminated = self.next_states.get(self.outcomes[pair, place] >> 1), self.outcomes[pair, place] & 1
         return Transition(latest.state, latest.action, self.rewards[pair, place], next_state, terminated == 1, False, 0)
+
+    def n_outcomes(self, pair: int) -> int:
+        counts, n = self.counts[pair], 0
+        while n < len(counts) and counts[n] > 0:
+            n += 1
+        return n
+
+    def next_state(self, pair: int, place: int) -> int:
+        """Where an outcome leads, or -1 if it terminates or there is none."""
+        outcome = int(self.outcomes[pair, place])
+        return -1 if outcome & 1 or self.counts[pair, place] == 0 else outcome >> 1
+
+    def expected_target(self, pair: int, weights: Array, q: Approximator, gamma: float) -> float:
+        """The mean of r + γ max Q(s′, ·) over a tried pair's outcomes, with these weights."""
+        total, weight = 0.0, 0.0
+        for k in range(self.n_outcomes(pair)):
+            state, ends = self.next_states.get(self.outcomes[pair, k] >> 1), self.outcomes[pair, k] & 1
+            best_next = 0.0 if ends else largest(q.values(state), state.mask)
+            total += weights[k] * (self.rewards[pair, k] + gamma * best_next)
+            weight += weights[k]
+        return total / weight
 
     def check_loaded(self) -> None:
         require_below(self.outcomes, 2 * len(self.next_states.xs.data), "the model's outcomes")

@@ -4,6 +4,7 @@ import math
 from typing import Any, Final
 
 from rl_agents.approximators.base import Approximator
+from rl_agents.approximators.vectors import Vector
 from rl_agents.experience import Episode, State, States, Transition
 from rl_agents.rules.base import Rule
 from rl_agents.rules.choices import draw, first_best
@@ -90,6 +91,7 @@ class EpisodicPredictionRule(PredictionRule, trusted=True):
 class MonteCarloPredictionRule(EpisodicPredictionRule, trusted=True):
     visits: VisitFilter
     weighted: Final[bool]
+    per_decision: Final[bool]
     ratios: Scratch[Array]
     total_ratios: Array  # for each state, the sum of the ratios so far, and their number
 
@@ -105,6 +107,8 @@ class MonteCarloPredictionRule(EpisodicPredictionRule, trusted=True):
         for t in range(episode.count - 1, -1, -1):
             ratio *= self.ratio(episode.state(t), episode.action(t))
             self.ratios[t] = ratio
+        if self.per_decision:
+            self.weight_each_reward(tail)
         self.visits.seen.clear()
         for t in range(episode.count):
             state, ratio = episode.state(t), self.ratios[t]
@@ -115,6 +119,13 @@ class MonteCarloPredictionRule(EpisodicPredictionRule, trusted=True):
             elif ratio > 0:
                 self.v.nudge(state, 0, self.share(state, ratio) * (episode.returns[t] - self.v.value(state)))
         episode.clear()
+
+    def weight_each_reward(self, tail: float) -> None:
+        """Gₜ = ρₜ (r + γ Gₜ₊₁), which then needs no further ratio. Section 5.9."""
+        episode = self.episode
+        for t in range(episode.count - 1, -1, -1):
+            tail = self.ratio(episode.state(t), episode.action(t)) * (episode.reward(t) + self.gamma * tail)
+            episode.returns[t], self.ratios[t] = tail, 1.0
 
     def share(self, state: State, ratio: float) -> float:
         """W over the mean W so far: with a step size of 1/n, the step is W / C(s)."""
@@ -179,11 +190,31 @@ class TDLambdaRule(PredictionRule, trusted=True):
         next_value, ratio = self.next_value(step), self.ratio(step.state, step.action)
         error = step.reward + self.gamma * next_value - self.v.value(step.state)
         self.traces.mark(self.v, step.state, 0)
-        self.traces.credit(self.v, step.state, 0, ratio * error, next_value)
+        self.credit(step, ratio * error, next_value)
         self.traces.decay(ratio * self.gamma * self.lam)
+
+    def credit(self, step: Transition, error: float, next_value: float) -> None:
+        self.traces.credit(self.v, step.state, 0, error, next_value)
 
     def end_episode(self) -> None:
         self.traces.clear()
+
+
+class BatchTDLambdaRule(TDLambdaRule, trusted=True):
+    """Sums δz over `batch_episodes` episodes, and only then changes w. Sutton (1988); Sutton & Barto, section 6.3."""
+
+    batch_episodes: int
+    increments: Vector
+    episodes_held: int = 0
+
+    def credit(self, step: Transition, error: float, next_value: float) -> None:
+        self.increments.add_scaled(self.traces.z, error)
+        self.episodes_held += step.terminated | step.truncated
+        if self.episodes_held >= self.batch_episodes:
+            self.v.follow(self.increments, 1.0)
+            self.increments.clear()
+            self.episodes_held = 0
+        self.v.last_error = error
 
 
 class LambdaReturnRule(EpisodicPredictionRule, trusted=True):

@@ -13,7 +13,9 @@ from rl_agents.agents.adaptive import AdaptiveAgent
 
 MDP, CLIFF = "rl_envs/RandomMDP-v0", "rl_envs/Cliff-v0"
 POLICIES = {"TabularPolicy": {}, "LinearPolicy": {"features": "raw"}, "MlpPolicy": {"net_arch": [4]}}
-ONLY = {"DynaQ": "TabularPolicy", "UCB": "TabularPolicy", "ThompsonSampling": "TabularPolicy", "LinUCB": "LinearPolicy"}
+ONLY = dict.fromkeys(("DynaQ", "UCB", "ThompsonSampling", "PrioritizedSweeping"), "TabularPolicy")
+ONLY |= dict.fromkeys(("LinUCB", "LSTD", "GradientTD"), "LinearPolicy")
+SMALL = {rl.FittedQ: {"learning_starts": 20, "n_iterations": 1}}
 CASES = [
     (cls, policy, MDP)
     for cls in rl.AGENTS.values()
@@ -27,7 +29,7 @@ def test_the_scale_of_rewards_changes_only_the_unit_of_values(cls, policy, env_i
     results = []
     for scale in 2.0**-10, 2.0**10:  # powers of two round alike, so the runs are the same to the last bit
         env = TransformReward(gym.make(env_id, max_episode_steps=6), lambda reward, scale=scale: scale * reward)
-        model = cls(policy, env, policy_kwargs=POLICIES[policy], seed=0).learn(30)
+        model = cls(policy, env, policy_kwargs=POLICIES[policy], seed=0, **SMALL.get(cls, {})).learn(30)
         seen = np.array([env.reset(seed=seed)[0] for seed in range(8)])
         results.append([model.history.returns / scale, model.value(seen) / scale, model.predict(seen)[0]])
     assert results[0][1].any()

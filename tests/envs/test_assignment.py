@@ -73,8 +73,8 @@ def test_every_attribute_takes_effect_or_is_refused(name, settings, make):
                 with pytest.raises((ValueError, TypeError)):
                     setattr(one, key, bad)
         assert data_equivalence(one.reset(seed=0), make(name, **settings).reset(seed=0))
-    with pytest.raises(ValueError, match="no options"):
-        env.reset(options={"state": 0})
+    with pytest.raises(ValueError, match="no use for the options"):
+        env.reset(options={"start": 0})
 
 
 @pytest.mark.parametrize(("name", "settings"), CASES)

@@ -18,8 +18,12 @@ from rl_agents import AGENTS, Every, QLearning, SarsaLambda
 
 MDP, CLIFF = "rl_envs/RandomMDP-v0", "rl_envs/Cliff-v0"
 POLICIES = {"TabularPolicy": {}, "LinearPolicy": {"features": "raw"}, "MlpPolicy": {"net_arch": [2]}}
-ONLY = {"DynaQ": "TabularPolicy", "UCB": "TabularPolicy", "ThompsonSampling": "TabularPolicy", "LinUCB": "LinearPolicy"}
+ONLY = dict.fromkeys(("DynaQ", "UCB", "ThompsonSampling", "PrioritizedSweeping", "PosteriorSampling"), "TabularPolicy")
+ONLY |= dict.fromkeys(("LinUCB", "LSTD", "GradientTD"), "LinearPolicy")
 SMALL = {
+    "FittedQ": {"learning_rate": None, "learning_starts": 5, "n_iterations": 2, "buffer_size": 16},
+    "PosteriorSampling": {"resample_interval": 5, "n_sweeps": 2},
+    "GradientTD": {"learning_rate": 0.001},
     "PPO": {"n_steps": 4, "batch_size": 4, "n_epochs": 2},
     "A2C": {"n_steps": 4},
     "DQN": {"buffer_size": 16, "learning_starts": 4, "batch_size": 2, "target_update_interval": 10, "n_steps": 3}
@@ -42,6 +46,11 @@ CASES = [
     ("TDLambda", "TabularPolicy", {"trace": "offline"}, MDP),
     ("MCPrediction", "TabularPolicy", {"importance_sampling": "weighted"}, MDP),
     ("QLambda", "TabularPolicy", {}, "Blackjack-v1"),
+    ("Sarsa", "TabularPolicy", {"exploration": "ucb", "epsilon": None}, MDP),
+    ("ExpectedSarsa", "MlpPolicy", {"exploration": "softmax", "epsilon": None}, MDP),
+    ("MonteCarlo", "TabularPolicy", {"behavior_policy": "exploration", "learning_rate": None}, MDP),
+    ("TDLambda", "TabularPolicy", {"batch_episodes": 2, "learning_rate": 0.1}, MDP),
+    ("LSTD", "TabularPolicy", {"lam": 0.5, "behavior_policy": "uniform"}, MDP),
 ]
 
 
