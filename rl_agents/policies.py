@@ -80,7 +80,7 @@ def as_probabilities(table: Array, n_actions: int) -> Array:
 
 def array_axes(space: Any) -> tuple[Array, Array]:
     """The lengths and first values of the axes by which an array lists the observations. Empty if no array can."""
-    parts = space.spaces if isinstance(space, spaces.Tuple) else [space]
+    parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
     if isinstance(space, spaces.MultiDiscrete):
         return space.nvec.ravel(), space.start.ravel()
     parts = parts if all(isinstance(part, spaces.Discrete) for part in parts) else []

@@ -35,7 +35,7 @@ class LayoutReader:
         self.places = {name: _places(setting, value) for name, setting, value in given if value is not None}
         if start is not None:
             self.tiles |= {name: replace(t, start=False) for name, t in self.tiles.items() if t.start and name != "S"}
-        self.floor = "." if self.tiles.get(".") is PLAIN_TILES["."] else "_"
+        self.floor = "." if self.tiles.get(".") is PLAIN_TILES["."] and "." not in synonyms else "_"
 
     def read(self, layout: Layout) -> Rows:
         """The rows of `layout`. One that can be read in two ways is refused."""

@@ -102,7 +102,7 @@ def test_coordinates_on_a_maze_of_two_values(cells, wall):
         ("S   \n    \n   G\n", {}, ["S...", "....", "...G"]),
         ("\n    S  #\n     #\n       G\n    ", {}, ["S..#", ".#..", "...G"]),
         ("#####\n#S #G\n     \n#   #\n#####", {}, ["#####", "#S.#G", ".....", "#...#", "#####"]),
-        ("%%%%\n%P %\n% .%\n%%%%", {"tiles": {"%": "#", "P": "S", ".": "G"}}, ["####", "#S.#", "#.G#", "####"]),
+        ("%%%%\n%P %\n% .%\n%%%%", {"tiles": {"%": "#", "P": "S", ".": "G"}}, ["####", "#S_#", "#_G#", "####"]),
         ("S,,#,\n,,G,\n,,,", {"blanks": "inside"}, ["S.#", "..G"]),
         ("```\n2,3\nS.#,\n..G,\n,\n```", {}, ["S.#", "..G"]),
         ("1X1\nS.G", {"tiles": {1: ".", "X": "#"}}, [".#.", "S.G"]),
@@ -118,7 +118,8 @@ def test_coordinates_on_a_maze_of_two_values(cells, wall):
     ],
 )
 def test_one_reading(layout, arguments, rows):
-    assert list(GridWorld(layout, **arguments).layout) == rows
+    assert list((env := GridWorld(layout, **arguments)).layout) == rows
+    assert GridWorld(env.first_layout, **arguments).layout == env.layout  # as a saved agent remakes it
 
 
 def test_coordinates_replace_every_other_start():

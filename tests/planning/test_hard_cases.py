@@ -23,6 +23,7 @@ from rl_agents.planning import (
 )
 from rl_envs import FiniteMDP
 
+pytestmark = pytest.mark.filterwarnings("ignore::rl_agents.planning.NoGoalWarning")
 PLANNERS = solve, value_iteration, lambda *given: value_iteration(*given, in_place=True), policy_iteration
 planners = pytest.mark.parametrize("planner", PLANNERS)
 seeds = st.integers(0, 10**6)
