@@ -130,7 +130,7 @@ def _lower(function: Callable[..., Any], arguments: tuple[Any, ...], checked: bo
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.boundscheck = "python" if guarded else "numpy", checked
-    flags.nrt = function not in TREATMENTS  # trusted code never allocates
+    flags.nrt = guarded or function not in TREATMENTS  # trusted code never allocates
     flags.fastmath = FastMathOptions({"reassoc", "contract", "nsz"} if treatment.reorder else False)
     pieces = Pieces(function.__qualname__)
     with targetconfig.ConfigStack().enter(flags.copy()):

@@ -125,7 +125,10 @@ def power(base: float, exponent: float) -> float:
 @compiled
 def python_power(base: Any, exponent: Any) -> Any:
     """`base ** exponent` for anything, with `power` for floats."""
-    if isinstance(base, float) and isinstance(exponent, (int, float)):  # noqa: UP038
+    if isinstance(base, int) and isinstance(exponent, int):
+        if exponent < 0:  # Python would give a float
+            raise ValueError("a negative power needs a float as its base, as in 2.0 ** -k")
+    elif isinstance(base, (int, float)) and isinstance(exponent, (int, float)):
         return power(base, exponent)
     return base**exponent
 

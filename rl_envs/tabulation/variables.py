@@ -177,7 +177,7 @@ class Variables:
             self._waiting += [(value.__func__, label, None), (value.__self__, label, None)]
         elif issubclass(kind, type):
             self._waiting += [(base, base.__name__, None) for base in value.__mro__[1:]]
-            if not is_library(value.__module__):
+            if not is_library(getattr(value, "__module__", None)):
                 self._scopes.append((value, value.__name__))
         elif kind is ModuleType:
             self._scopes += [(value, value.__name__)] * (not is_library(value.__name__))
@@ -210,7 +210,11 @@ class Variables:
             parts = getattr(value, "spaces", ())
             parts = *(parts.values() if isinstance(parts, dict) else parts), value._np_random
             self._waiting += [(part, f"{prefix}np_random", None) for part in parts]
-        elif not is_library(kind.__module__) or kind in BRANCHING.values() or kind.__name__ == "SimpleNamespace":
+        elif (
+            not is_library(getattr(kind, "__module__", None))
+            or kind in BRANCHING.values()
+            or kind.__name__ == "SimpleNamespace"
+        ):
             if hasattr(value, "__dict__"):
                 self._add_namespace(vars(value), lambda name: prefix + name)
             if slots := [name for name in dir(kind) if type(getattr(kind, name, None)).__name__ == "member_descriptor"]:

@@ -1,5 +1,6 @@
 """The twin of a user's own `DynamicsEnv`: the same dynamics, compiled, once that is seen to make no difference."""
 
+import contextlib
 import copy
 import inspect
 import random
@@ -15,8 +16,8 @@ from rl_envs.compiled.kernel import switched_on, users_code_in
 from rl_envs.compiled.part import Reference, Scalar
 from rl_envs.compiled.random import PCG64
 from rl_envs.copying.generators import global_generators
-from rl_envs.global_random import GlobalRandom
 from rl_envs.twins.guard import Guard, guarded
+from rl_envs.twins.replay import trial_of
 from rl_envs.twins.twin import DynamicsTwin, NoStandIn
 
 STEPS, EPISODE_STEPS = 200, 20
@@ -98,7 +99,7 @@ class Trial(Part):
 
 
 def _try_compiled(original: DynamicsEnv) -> str | None:
-    """Play a copy of the dynamics as Python, and another compiled. Errors in the first are the user's to see."""
+    """Play a copy of the dynamics as Python, up to any error, and then another compiled."""
     observations, space = original.observation_space, copy.deepcopy(original.action_space)
     env = DynamicsEnv(copy.deepcopy(original.dynamics), observations, space)
     guard = guarded(copy.deepcopy(original.dynamics), observations, space)
@@ -106,18 +107,16 @@ def _try_compiled(original: DynamicsEnv) -> str | None:
     trial = Trial(guard=guard, random=PCG64(), actions=np.array([space.sample() for _ in range(STEPS)]))
     env.np_random = np.random.default_rng(0)
     trial.random.copy_from(env.np_random)
-    moves, expected, terminated = [], [], True
-    with GlobalRandom(0):
+    expected, terminated = [], True
+    with contextlib.suppress(NoStandIn), trial_of(env):
         for step, action in enumerate(trial.actions):
             if terminated or step % EPISODE_STEPS == 0:
-                moves.append(RESET)
-                expected.append([*np.ravel(env.reset()[0]), 0.0, False])
+                expected.append((RESET, [*np.ravel(env.reset()[0]), 0.0, False]))
             observation, reward, terminated, *_ = env.step(action)
-            moves.append(step)
-            expected.append([*np.ravel(observation), reward, terminated])
+            expected.append((step, [*np.ravel(observation), reward, terminated]))
     try:
         advance = Kernel(trial, "advance").call
-        for move, outcome in zip(moves, expected, strict=True):
+        for move, outcome in expected:
             advance(move)
             if not np.allclose([*guard.observation, trial.reward, trial.terminated], outcome, 1e-9, 1e-12):
                 return "compiled, it gives other results. Keep its state in float64 or int64, and in its fields"

@@ -128,6 +128,34 @@ def test_vector_envs_of_finite_spaces(kind, mode, interpreted):
         np.testing.assert_equal(ours.step(actions)[:4], theirs.step(actions)[:4])
 
 
+class Board(Dynamics):
+    cells: np.ndarray = np.zeros((1, 1))
+
+    def reset(self, random):
+        self.cells[:] = 2
+
+    def step(self, action, random):
+        self.cells += (action + 1) ** 0.5 + action**2
+        return np.sum(self.cells**2), False
+
+    def observe(self):
+        return self.cells / 2
+
+
+class Number(Board):
+    def observe(self):
+        return self.cells[0, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Board, Number])
+def test_arrays_and_single_numbers_compile(kind):
+    def make():
+        return DynamicsEnv(kind(), spaces.Box(0, np.inf, (1, 1)), spaces.Discrete(9))
+
+    assert_steps_as_sync(DynamicsVectorEnv(make(), 2), gym.vector.SyncVectorEnv([make] * 2), 20)
+
+
 class Draws(Part):
     stream: PCG64
     out: np.ndarray
@@ -214,17 +242,25 @@ class PythonsGlobal(Walk):
         self.cell = python_random.randint(1, 3)
 
 
+class Halving(Walk):
+    def step(self, action, random):
+        self.cell += 1
+        return 2**-action, self.cell == 5
+
+
 def patched():
     dynamics = Walk()
     dynamics.observe = lambda: 1
     return dynamics
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
         (Undeclared, "start(.|\n)*Declare every attribute"),
         (Choosing, "choice"),
+        (Halving, "negative power"),
         (Several, "'size'\n.*line"),
         (NumpysGlobal, "global generator"),
         (PythonsGlobal, "global generator"),
@@ -234,7 +270,7 @@ def patched():
 def test_what_cannot_be_compiled_is_stepped_with_a_warning(kind, words):
     with pytest.warns(UserWarning, match=words):
         model = rl.QLearning("TabularPolicy", walk(kind), seed=0).learn(500)
-    assert not model.compiled and model.history.returns.max() == 1
+    assert not model.compiled and model.history.returns.max() >= 1
     with pytest.raises(CompileError, match=words):
         DynamicsVectorEnv(walk(kind), 2)
 

@@ -15,7 +15,7 @@ RULES = [{"sab": sab, "natural": natural} for sab in (True, False) for natural i
 
 
 @pytest.mark.parametrize("rules", RULES, ids=str)
-def test_the_fused_loop_deals_the_envs_own_cards(rules, learned):
+def test_the_fused_loop_deals_the_envs_own_cards(rules, learned, interpreted):
     def run(fuse):
         env = gym.make("Blackjack-v1", **rules).unwrapped
         model = rl.MonteCarlo("TabularPolicy", env, seed=2, fuse=fuse).learn(1500).learn(501, reset_num_timesteps=False)
