@@ -18,6 +18,7 @@ from numba.core import ir as numba_ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.cpu import FastMathOptions
+from numba.core.ir_utils import get_definition, guard
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
@@ -74,16 +75,17 @@ class InferTypes(NopythonTypeInference):
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class PythonPowers(FunctionPass):
-    """Turns each `**` into a call of `python_power`."""
+class AsInPython(FunctionPass):
+    """Turns each `**` into a call of `python_power`, and lets `self.array += x` change the array in place."""
 
-    _name = "python_powers"
+    _name = "as_in_python"
 
     def __init__(self) -> None:  # Numba requires one
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         for block in state.func_ir.blocks.values():
+            block.body = [line for line in block.body if not _puts_array_back(state, line)]
             for line in list(block.find_insts(numba_ir.Assign)):
                 is_operation = getattr(line.value, "op", None) in ("binop", "inplace_binop")
                 if is_operation and line.value.fn in (operator.pow, operator.ipow):
@@ -94,6 +96,18 @@ class PythonPowers(FunctionPass):
         return True
 
 
+def _puts_array_back(state: Any, line: Any) -> bool:
+    """Whether `line` is the assignment that ends `self.array += x` or the like, and so changes nothing."""
+    if not (isinstance(line, numba_ir.SetAttr) and line.target.name == "self"):
+        return False
+    is_array = line.attr in getattr(state.args[0], "kinds", ())
+    value = guard(get_definition, state.func_ir, line.value)
+    if not (is_array and getattr(value, "op", None) == "inplace_binop" and value.fn is not operator.ipow):
+        return False
+    source = guard(get_definition, state.func_ir, value.lhs)
+    return getattr(source, "op", None) == "getattr" and (source.value.name, source.attr) == ("self", line.attr)
+
+
 class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
@@ -101,7 +115,7 @@ class Pipeline(compiler.CompilerBase):
             (InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes
         ]
         if self.state.flags.error_model == "python" and self.state.func_id.func not in TREATMENTS:
-            manager.add_pass_after(PythonPowers, TranslateByteCode)
+            manager.add_pass_after(AsInPython, TranslateByteCode)
         manager.finalize()
         return [manager]
 

@@ -328,6 +328,7 @@ def test_envs_and_their_copies_share_nothing():
     assert [(other.dynamics.gusts[0], other.dynamics.x == 7) for other in others] == [(0, False)] * 2
 
 
+@pytest.mark.slow
 def test_a_small_one_can_be_solved():
     env = TimeLimit(walk(), 2)  # only a start in cell 3 can win, by moving twice
     assert rl.diagnose(env).optimal_return == pytest.approx(0.8**2 / 3)

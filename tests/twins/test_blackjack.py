@@ -1,6 +1,7 @@
 """The twin and the table of Gymnasium's Blackjack."""
 
 from collections import Counter
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -62,3 +63,11 @@ def test_another_deck_or_an_impossible_hand_is_not_taken_for_the_usual(monkeypat
         twin_of(env).pull()
     monkeypatch.setattr(blackjack, "deck", [*range(1, 11)])
     assert twin_of(env) is None
+
+
+def test_runs_that_share_one_env_are_those_of_new_agents(interpreted):
+    make = partial(rl.QLearning, "TabularPolicy")
+    runs = rl.replicate(make, "Blackjack-v1", n_runs=6, total_episodes=30)
+    for returns, seed in zip(runs.returns, runs.seeds.tolist(), strict=True):
+        alone = make("Blackjack-v1", seed=seed, fuse=False).learn(total_episodes=30)
+        assert returns.tolist() == alone.history.returns.tolist()

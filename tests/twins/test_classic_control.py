@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
+import rl_agents as rl
 from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.compiled.random import PCG64
 from rl_envs.dynamics import Dynamics
@@ -134,3 +135,10 @@ def test_anything_else_has_no_twin():
     others = [Subclass(), CartPoleEnv(render_mode="human"), listed, doubled]
     for env in (patched, blind, wider, rescaled, *others):
         assert twin_of(env) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Acrobot-v1", "MountainCarContinuous-v0"])
+def test_a_network_learns_the_same_in_both_loops(name, learned):
+    models = [rl.A2C("MlpPolicy", gym.make(name, max_episode_steps=90), seed=0, fuse=fuse) for fuse in (True, False)]
+    assert learned(models[0].learn(2000)) == learned(models[1].learn(2000)) and models[0].compiled
