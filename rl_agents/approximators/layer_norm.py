@@ -11,7 +11,7 @@ EPSILON = 1e-5
 
 
 @vectorized
-def normalize(units: Array, kept: Array) -> float:
+def normalize(units: Array, kept: Array) -> np.float32:
     """Bring `units` to mean 0 and variance 1, with a copy in `kept`. Return the factor that they were scaled by."""
     total, squares, n = F32(0), F32(0), len(units)
     for j in range(n):

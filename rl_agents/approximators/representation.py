@@ -156,7 +156,7 @@ class Representation:
         if role != "pi" and (initial_value := self.option("initial_value", None)) is not None:
             self._start_at(function, initial_value)
         if role != "pi" and self.is_table and self.switch("center_rewards"):
-            self._centered.append(Rows(function.weights[None]))
+            self._centered.append(Rows(data=function.weights[None]))
         if role == "pi":  # as in SB3, a script for several envs may give this for discrete actions too
             log_std = checks.number("log_std_init", self.option("log_std_init", 0.0), -20, 20)
             function.weights[len(function.weights) - n_spare :] = log_std
@@ -176,9 +176,9 @@ class Representation:
             raise ValueError(f"net_arch must list the sizes of at most {MAX_LAYERS} hidden layers, not {hidden}")
         sizes = [self.features.size, *(checks.whole("a layer in net_arch", n, 1, MAX_UNITS) for n in hidden), n_outputs]
         activation = ACTIVATIONS[self.option("activation_fn", "Tanh")]()
-        network = (OneHotMLP if self.features.form.length is None else MLP)(
-            sizes, activation, n_spare, self.switch("layer_norm"), self._inputs, None if role == "pi" else self.scale
-        )
+        kind: type[MLP] = OneHotMLP if self.features.form.length is None else MLP
+        scale = None if role == "pi" else self.scale
+        network = kind(sizes, activation, n_spare, self.switch("layer_norm"), self._inputs, scale)
         sparse = self.switch("sparse_init")
         orthogonal = checks.flag("ortho_init", self.option("ortho_init", True))
         if generator is not None:

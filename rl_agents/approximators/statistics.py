@@ -132,7 +132,8 @@ class RewardCentering(Centering, trusted=True):
 
     @separate
     def center(self, terminated: bool, gamma: float) -> None:
-        self.ended = terminated or not 0 < gamma < 1 or (self.rewards.count == 1 and self.tables[0].data.any())
+        was_filled_in = self.rewards.count == 1 and bool(self.tables[0].data.any())
+        self.ended = terminated or was_filled_in or not 0 < gamma < 1
         if not self.ended:
             self.shift_to(self.typical_reward() / (1 - gamma))
         elif self.rewards.count < EARLY_STEPS:

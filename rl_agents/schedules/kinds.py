@@ -165,6 +165,7 @@ class StepSchedule(VisitSchedule, trusted=True):
     """`start * (delay / (delay + t)) ** power` after t steps, and never less than `end`, whatever the budget."""
 
     counts_visits = False
+    __init__ = VisitSchedule.__init__  # or type checkers make one from the fields
 
     def count_before(self, visits: int) -> int:
         return self.clock.steps
