@@ -1,6 +1,6 @@
 """Every agent with every policy, through each interface; then large and awkward inputs.
 
-python benchmarks/survey.py [agents] [inputs] [defaults]
+python benchmarks/survey.py [agents] [inputs] [defaults] [pole]
 """
 
 import os
@@ -13,6 +13,8 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
+from defaults import CONTROL
+from learning import score
 from measure import python, seconds
 from run import figure
 
@@ -112,7 +114,18 @@ def defaults():
         print(f"| `{agent.__name__}` | {' | '.join(cells)} |", flush=True)
 
 
+def pole():
+    """The mean return of the default settings on CartPole, over ten seeds."""
+    print('\n| Agent | `"LinearPolicy"`, 300,000 steps | `"MlpPolicy"`, 150,000 steps |\n|---|---|---|')
+    for name in CONTROL:
+        cells = []
+        for policy, steps in ("LinearPolicy", 300_000), ("MlpPolicy", 150_000):
+            models = (getattr(rl, name)(policy, "CartPole-v1", seed=seed).learn(steps) for seed in range(100, 110))
+            cells.append(f"{np.mean([score(model, 'CartPole-v1') for model in models]):.0f}")
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*has learned nothing yet")
-    for table in sys.argv[1:] or ["agents", "inputs", "defaults"]:
-        {"agents": agents, "inputs": inputs, "defaults": defaults}[table]()
+    for table in sys.argv[1:] or ["agents", "inputs", "defaults", "pole"]:
+        {"agents": agents, "inputs": inputs, "defaults": defaults, "pole": pole}[table]()

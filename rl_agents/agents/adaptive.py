@@ -9,6 +9,7 @@ from rl_agents.approximators.representation import NETWORK_SWITCHES
 from rl_agents.spaces.observations import Observations
 
 NETWORK = {"net_arch": [128, 128], "activation_fn": "LeakyReLU", "ortho_init": False, "network_optimizer": "Bounded"}
+PLAIN_NETWORK = {"layer_norm": False, "sparse_init": False}  # SB3's, for the agents that learn better with it
 
 
 class AdaptiveAgent(Agent):
@@ -22,6 +23,8 @@ class AdaptiveAgent(Agent):
     """Giving one of these asks for the textbook's update."""
     centers_rewards: ClassVar[bool] = True
     """Whether its rule still works if a constant is added to its tables."""
+    adaptive_network: ClassVar[dict[str, Any]] = NETWORK
+    """The defaults for a network's `policy_kwargs`, if the agent is `adaptive`."""
     adaptive: Annotated[bool, FIXED] | None = None
 
     def _set_up(self, policy: Any, spaces: tuple[Any, Any], settings: dict[str, Any]) -> None:
@@ -42,6 +45,6 @@ class AdaptiveAgent(Agent):
     def adaptive_defaults(self) -> dict[str, Any]:
         """Further defaults for `policy_kwargs`, if the agent is `adaptive`."""
         if self._policy == "MlpPolicy":
-            return NETWORK
+            return self.adaptive_network
         many_dimensions = len(Observations(self.observation_space).low) > 4  # where fine tiles are seldom met twice
         return {"tiles": TileCoding(16, 2)} if many_dimensions and "features" not in self._policy_kwargs() else {}

@@ -5,12 +5,11 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.agents.adaptive import AdaptiveAgent
+from rl_agents.agents.adaptive import PLAIN_NETWORK, AdaptiveAgent
 from rl_agents.agents.policy import PolicyAgent
 from rl_agents.agents.settings import FIXED, NotNegative, Positive, among
 from rl_agents.agents.value import ActionValueAgent, QLearning
 from rl_agents.approximators.linear import DenseLinear
-from rl_agents.approximators.representation import NETWORK_SWITCHES
 from rl_agents.drivers.base import Driver
 from rl_agents.rules.bandits import GradientBanditRule, LinUCBRule, ThompsonRule, UCBRule
 from rl_agents.rules.base import Rule
@@ -162,11 +161,9 @@ class GradientBandit(AdaptiveAgent, PolicyAgent):
     """
 
     rule = GradientBanditRule
+    adaptive_network = PLAIN_NETWORK
     gamma: Annotated[float, no_discount] = 0.0
     baseline: bool = True
-
-    def adaptive_defaults(self) -> dict[str, Any]:
-        return dict.fromkeys(NETWORK_SWITCHES, False) | {"normalize_observations": True}
 
     def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
         actor = self.new_approximator("pi", optimizer="Adam" if self._representation.is_network else "SGD")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.agents.adaptive import AdaptiveAgent
+from rl_agents.agents.adaptive import PLAIN_NETWORK, AdaptiveAgent
 from rl_agents.agents.base import Agent
 from rl_agents.agents.settings import FIXED, Count, Fraction, NotNegative, among, whole
 from rl_agents.approximators.base import Approximator
@@ -140,6 +140,11 @@ class DoubleQLearning(ValueAgent):
     """Q-learning with two estimates, which removes the bias of taking a maximum of noisy values."""
 
     rule = DoubleQLearningRule
+    adaptive_network = PLAIN_NETWORK | {"network_optimizer": "Bounded"}
+
+    def automatic_settings(self) -> dict[str, Any]:
+        faster = self.adaptive and self._representation.is_network  # each network learns from half the steps
+        return super().automatic_settings() | ({"learning_rate": LinearSchedule(1e-3, 1e-5)} if faster else {})
 
     def parts(self, q: Approximator) -> dict[str, Any]:
         q2 = self.new_approximator()
@@ -199,7 +204,8 @@ class SarsaLambda(ValueAgent):
     def automatic_settings(self) -> dict[str, Any]:
         settings = super().automatic_settings() | {"lam": 0.9}
         if self.adaptive and self._representation.is_network:
-            return settings | {"learning_rate": LinearSchedule(8e-4, 1e-5), "lam": 0.8}
+            rates = {"learning_rate": LinearSchedule(8e-4, 1e-5), "epsilon": LinearSchedule(1.0, 0.05, 0.2)}
+            return settings | rates | {"lam": 0.8}
         if self.policy == "LinearPolicy" and not self._builder.states.observations.size:
             rate = 0.03 / self._representation.features.squared_norm()
             stable = self.learning_rate is None and (self.lam or 0) <= 0.9  # else accumulating traces can overshoot
@@ -237,16 +243,19 @@ class MonteCarlo(ValueAgent):
     """
 
     rule = MonteCarloRule
+    adaptive_network = PLAIN_NETWORK
     waits_for_episodes: ClassVar[bool] = True
     behavior_policy: Annotated[Any, FIXED] = None
     first_visit: bool | None = None
     buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
-        network = LinearSchedule(1e-4, 1e-5) if self.adaptive else LinearSchedule(5e-4, 2e-5)
+        network = LinearSchedule(5e-5, 1e-6) if self.adaptive else LinearSchedule(5e-4, 2e-5)
         rate, epsilon = self.by_policy(VisitSchedule(0.3, delay=25), 0.01, network), LinearSchedule(1.0, 0.05, 0.5)
         if self.adaptive and self._representation.is_table:
             epsilon = LinearSchedule(0.5, 0.01)
+        elif self.adaptive and self._representation.is_network:
+            epsilon = LinearSchedule(1.0, 0.05, 0.3)
         return {"learning_rate": rate, "epsilon": epsilon, "first_visit": self._representation.is_table}
 
     @property
