@@ -1,16 +1,13 @@
 """The Bellman backup, and the orders in which to apply it."""
 
-from typing import Final
-
 import numpy as np
 
-from rl_agents.planning.compiled_mdp import CompiledMDP, Pairs
+from rl_agents.planning.compiled_mdp import ROUNDING, CompiledMDP, Pairs
 from rl_envs.compiled import Array
+from rl_envs.compiled.primitives import pick
 from rl_envs.mdp import FiniteMDP
 
 OUTCOMES_BETWEEN_INTERRUPTS = 20_000_000
-UNROLL_WIDTH = 4
-UNROLL_STATES = 10_000  # below this, compiling for one more shape of table costs more than it saves
 
 
 class Backup(CompiledMDP, trusted=True):
@@ -18,36 +15,48 @@ class Backup(CompiledMDP, trusted=True):
 
     pairs: Pairs
     gamma: float
+    reward: Array
     v: Array
     q: Array
     best: Array
-    reward: Array
+    greedy: Array  # the first action whose q is the best
 
     def __init__(self, mdp: FiniteMDP, pairs: Pairs, gamma: float) -> None:
         super().__init__(mdp)
-        self.pairs, self.gamma = pairs, gamma
-        self.reward = pairs.reward
+        self.pairs, self.gamma, self.reward = pairs, gamma, pairs.reward
         self.v, self.q, self.best = np.zeros(0), np.zeros((0, 0)), np.zeros(0)
+        self.greedy = np.empty(mdp.n_states, np.int32)
 
     def look_ahead(self, v: Array, rewards: bool = True) -> tuple[Array, Array]:
         """q(s, a) = r(s, a) + γ Σ p(s′|s, a) v(s′), and its maximum over the legal actions of each state."""
         self.reward = self.pairs.reward if rewards else np.zeros_like(self.pairs.reward)
         self.v, self.q, self.best = v, np.empty((self.n_states, self.n_actions)), np.empty(self.n_states)
-        self.run("back_up_all")
+        self.run("back_up_all", self.gamma if v.any() else 0.0, 0.0, np.inf)
         return self.q, self.best
 
-    def back_up_all(self) -> None:
+    def look_again(self, v: Array, skip: bool) -> None:
+        """`look_ahead` into the same arrays. With `skip`, an action that cannot be best gets only a bound on its q."""
+        rise, span = 0.0, np.inf
+        if skip:
+            change = np.append(v - self.v, [0.0] * self.pairs.any_ends)
+            rise, span = self.gamma * change.max(), self.gamma * np.ptp(change) + 4 * ROUNDING * abs(v).max()
+        self.v[:] = v
+        self.run("back_up_all", self.gamma, rise, span)
+
+    def back_up_all(self, gamma: float, rise: float, span: float) -> None:
+        """Since the last time, every q has risen by between `rise - span` and `rise`."""
+        skip = span < np.inf
         for state in range(self.n_states):
-            best = -np.inf
+            best, greedy, hopeless = -np.inf, 0, self.best[state] - span
             for action in range(self.n_actions):
-                pair, later = state * self.n_actions + action, 0.0
-                for outcome in range(self.offsets[pair], self.offsets[pair + 1]):
-                    if self.continues(outcome):
-                        later += self.probabilities[outcome] * self.v[self.next_states[outcome]]
-                q = self.q[state, action] = self.reward[state, action] + self.gamma * later
-                if q > best and self.pairs.legal[state, action]:
-                    best = q
-            self.best[state] = best
+                if skip and (self.q[state, action] < hopeless or not self.pairs.legal[state, action]):
+                    self.q[state, action] += rise
+                    continue
+                later = self.pairs.transitions.mean(state * self.n_actions + action, self.v) if gamma else 0.0
+                q = self.q[state, action] = self.reward[state, action] + gamma * later
+                if self.pairs.legal[state, action]:
+                    greedy, best = pick(q > best, action, greedy), q if q > best else best
+            self.best[state], self.greedy[state] = best, greedy
 
 
 class InPlaceBackup(CompiledMDP, trusted=True):
@@ -63,19 +72,16 @@ class InPlaceBackup(CompiledMDP, trusted=True):
     width: int = 0
     rounds: int = 0
     backups: int = 0
-    unrolled: Final[int]  # the number of outcomes that every pair has, or 0 to look it up
 
     def __init__(self, mdp: FiniteMDP, pairs: Pairs, gamma: float, v: Array, order: Array, depth: Array) -> None:
         super().__init__(mdp)
         self.pairs, self.gamma, self.v, self.order, self.depth = pairs, gamma, v, order, depth
         self.window = np.empty_like(order)
-        regular = len(mdp.probabilities) == mdp.width * mdp.n_states * mdp.n_actions
-        self.unrolled = mdp.width if regular and mdp.width <= UNROLL_WIDTH and mdp.n_states >= UNROLL_STATES else 0
 
-    def sweep(self) -> None:
-        """Back up each state of `order` once."""
+    def sweep(self, sum_loops: int) -> None:
+        """Back up each state of `order` once, as the textbook does unless `sum_loops`."""
         for state in self.order:
-            self.v[state] = self.best_value(state, -1)
+            self.v[state] = self.best_value(state, state if sum_loops else -1)
 
     def wave(self, settled: float) -> None:
         """Sweep a window that moves outward, one `depth` a round. A state leaves it on changing `settled` or less.
@@ -118,17 +124,16 @@ class InPlaceBackup(CompiledMDP, trusted=True):
 
     def best_value(self, state: int, solve_for: int) -> float:
         """max q(state, ·). If `solve_for` is the state, its loops onto itself are summed in closed form."""
-        best = -np.inf
+        rows, best = self.pairs.transitions, -np.inf
         for action in range(self.n_actions):
             pair, later, stays = state * self.n_actions + action, 0.0, 0.0
-            first = pair * self.unrolled if self.unrolled else self.offsets[pair]
-            for branch in range(self.unrolled if self.unrolled else self.offsets[pair + 1] - first):
-                outcome = first + branch
-                if self.continues(outcome):
-                    if self.next_states[outcome] == solve_for:
-                        stays += self.probabilities[outcome]
+            for i in range(rows.length(pair)):
+                weight, following = rows.weights[rows.begin(pair) + i], rows.states[rows.begin(pair) + i]
+                if weight > 0:
+                    if following == solve_for:
+                        stays += weight
                     else:
-                        later += self.probabilities[outcome] * self.v[self.next_states[outcome]]
+                        later += weight * self.v[following]
             q = self.pairs.reward[np.int64(state), action] + self.gamma * later
             if stays > 0:
                 q /= max(1 - self.gamma * stays, 0.0)

@@ -23,13 +23,18 @@ class UnboundedError(ValueError):
 
 def largest(values: Array) -> float:
     """The greatest magnitude among the finite `values`."""
-    return float(np.max(np.abs(values), initial=0.0, where=np.isfinite(values)))
+    return _greatest(np.abs(values), values)
 
 
 def distance(new: Array, old: Array) -> float:
     """The greatest difference over the states whose `old` value is finite."""
     with np.errstate(invalid="ignore"):
-        return float(np.max(np.abs(new - old), initial=0.0, where=np.isfinite(old)))
+        return _greatest(np.abs(new - old), old)
+
+
+def _greatest(sizes: Array, values: Array) -> float:
+    overall = float(sizes.max(initial=0.0))  # several times faster than with `where`
+    return overall if overall < np.inf else float(sizes.max(initial=0.0, where=np.isfinite(values)))
 
 
 def expectation(probabilities: Array, values: Array) -> Array:
@@ -45,9 +50,8 @@ class Problem:
         self.gamma = number("gamma", gamma, 0, 1)
         self.model = masked_model(with_model(problem))
         self.mdp = self.model.mdp
-        self.pairs = Pairs(self.mdp)
-        self.legal, self.reward = self.pairs.legal, self.pairs.reward
-        self.reward_size = float(max(self.reward.max(), -self.reward.min()))
+        self.pairs = Pairs.of(self.mdp)
+        self.legal, self.reward, self.reward_size = self.pairs.legal, self.pairs.reward, self.pairs.reward_size
         self.look_ahead = Backup(self.mdp, self.pairs, self.gamma).look_ahead
 
     @cached_property

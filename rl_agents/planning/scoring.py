@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_agents.planning.backups import OUTCOMES_BETWEEN_INTERRUPTS
 from rl_agents.planning.chain import Chain, why_unbounded
-from rl_agents.planning.compiled_mdp import CompiledMDP
+from rl_agents.planning.compiled_mdp import NEGLIGIBLE, CompiledMDP
 from rl_agents.planning.long_run import start_gain
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, expectation
@@ -17,7 +17,6 @@ from rl_envs.finite import NEVER
 from rl_envs.mdp import FiniteMDP
 from rl_envs.settings import number, whole
 
-NEGLIGIBLE = 1e-200  # chances below this are dropped, before they become slow subnormal numbers
 STEPS_BEFORE_SOLVING = 256
 
 

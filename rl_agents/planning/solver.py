@@ -11,6 +11,7 @@ from rl_agents.planning.goals import checked_problem
 from rl_agents.planning.graph import Routes
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.improvement import improve
+from rl_agents.planning.modified import modified_policy_iteration
 from rl_agents.planning.problem import TOLERANCE, Problem, distance
 from rl_agents.planning.progress import Progress, last
 from rl_agents.planning.solution import Solution
@@ -18,6 +19,8 @@ from rl_envs.compiled import Array
 
 PATIENCE = 8  # the fewest waves within which the residual must fall by PROGRESS, or policy iteration takes over
 PROGRESS = 0.1
+MOSTLY_ENDING = 0.5  # waves are tried if fewer of the states than this can end an episode,
+FAR = 12  # and some state is this many steps from any that can
 WARM_UP_GAMMA = 0.999
 AVERAGE_WARM_UP_GAMMA = 1 - 1e-6
 
@@ -52,8 +55,9 @@ def solve(
 
 
 def _quickest(task: Problem, tol: float, progress: Progress) -> Solution:
+    """Sweeps of one kind or another, and policy iteration to finish if they are slow or their error has no bound."""
     stopping = StoppingRule(task, tol)
-    rough = _waves(
+    rough = _sweeps(
         stopping if stopping.by_residual else StoppingRule(Problem(task.model, WARM_UP_GAMMA), tol), progress
     )
     if rough.converged and stopping.by_residual:
@@ -61,15 +65,28 @@ def _quickest(task: Problem, tol: float, progress: Progress) -> Solution:
     return last(improve(task, task.one_hot(rough.policy), stopping.endings, progress))
 
 
-def _waves(stopping: StoppingRule, progress: Progress) -> Solution:
+def _sweeps(stopping: StoppingRule, progress: Progress) -> Solution:
+    """Waves where the endings are few and far away, as in a grid, and otherwise modified policy iteration."""
+    task = stopping.task
+    if task.gamma == 1:  # a sparse factorisation costs about √states sweeps
+        return _waves(stopping, _outward(task), max(PATIENCE, int(task.mdp.n_states**0.5)), progress)
+    v = np.zeros(task.mdp.n_states)
+    if task.pairs.any_ends and task.can_end(task.legal).mean() < MOSTLY_ENDING:
+        routes = _outward(task)
+        if routes.depth.max() >= FAR:
+            if (found := _waves(stopping, routes, PATIENCE, progress)).converged:
+                return found
+            v = found.v
+    return modified_policy_iteration(stopping, v, progress)
+
+
+def _waves(stopping: StoppingRule, routes: Routes, patience: int, progress: Progress) -> Solution:
     """Value iteration in place, from low values and outward from where episodes end, until it converges or slows."""
-    task, v = stopping.task, stopping.zeros()
-    order, depth = _outward(task)
+    task, v, (order, depth) = stopping.task, stopping.zeros(), routes
     order = np.concatenate([order, np.flatnonzero(depth < 0)], dtype=np.int32)
     order = order[np.isfinite(v[order])]
     v += _low_value(task, depth)
     in_place_backup = InPlaceBackup(task.mdp, task.pairs, task.gamma, v, order, depth)
-    patience = max(PATIENCE, int(len(v) ** 0.5))  # a sparse factorisation costs about that many sweeps
     while True:
         old = v.copy()
         in_place_backup.wave(max(stopping.tol / stopping.steps(v, 0.0), task.rounding(v)) / 4)

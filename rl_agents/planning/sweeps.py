@@ -111,7 +111,7 @@ def _estimates(task: Problem, v: Array, in_place: bool, progress: Progress) -> I
             yield v, q, best
         if in_place:
             new = in_place_backup.v = v.copy()
-            in_place_backup.run("sweep")
+            in_place_backup.run("sweep", False)
         else:
             new = np.where(finite, best, v)
         progress.record(distance(new, v), len(order))

@@ -70,7 +70,7 @@ def test_small_problems_with_any_classes_and_endings(seed):
     assert (best - early.gains).max() <= early.gain_error_bound + 1e-14
 
 
-@pytest.mark.parametrize("n_states", [50])
+@pytest.mark.parametrize("n_states", [50, 3000])
 def test_a_long_river(n_states):
     # Swimming on, the last state holds 7/8 as much time as the one before it, and each earlier one 1/7 of the next.
     env, share = gym.make("rl_envs/RiverSwim-v0", n_states=n_states), (7 / 8) / (7 / 8 + 7 / 6)
