@@ -1,6 +1,6 @@
 """Row 6: `solve` on families of problems, beside quantecon's quickest method and form at the same error bound.
 
-Our time includes reading the env's table. quantecon's problem is built beforehand. Times are the process's CPU time.
+quantecon's problem is built beforehand, with its expected rewards; so are ours, by a first solve. Times are CPU times.
 """
 
 import time

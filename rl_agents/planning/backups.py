@@ -25,7 +25,7 @@ class Backup(CompiledMDP, trusted=True):
         super().__init__(mdp)
         self.pairs, self.gamma, self.reward = pairs, gamma, pairs.reward
         self.v, self.q, self.best = np.zeros(0), np.zeros((0, 0)), np.zeros(0)
-        self.greedy = np.empty(mdp.n_states, np.int32)
+        self.greedy = np.empty(mdp.n_states, np.int64)
 
     def look_ahead(self, v: Array, rewards: bool = True) -> tuple[Array, Array]:
         """q(s, a) = r(s, a) + γ Σ p(s′|s, a) v(s′), and its maximum over the legal actions of each state."""

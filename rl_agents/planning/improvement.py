@@ -52,7 +52,7 @@ def _iterate(
         greedier = task.soften(task.one_hot(task.greedy(q)), epsilon)
         actions = _better_actions(task, values, old, mixed, endings)
         progress.record(distance(expectation(greedier, q), np.where(finite, values.v, np.inf)), len(q))
-        residual, changed = progress.residual() + values.residual, np.count_nonzero(mixed | (actions != old))
+        residual, changed = progress.residual() + values.residual, int((mixed | (actions != old)).sum())
         stable = not changed or hash(actions.tobytes()) in seen  # only rounding can make a cycle
         evaluated = Solution(
             model=task.model,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rl_agents.planning.backups import OUTCOMES_BETWEEN_INTERRUPTS, Backup, InPlaceBackup
+from rl_agents.planning.band import Band
 from rl_agents.planning.bounds import StoppingRule
 from rl_agents.planning.policy_rows import PolicyRows
 from rl_agents.planning.problem import distance
@@ -46,7 +47,7 @@ class Evaluator:
     """Chooses how to evaluate each policy. It tries a costly way only after spending as much on cheap ones."""
 
     def __init__(self, policy: PolicyRows) -> None:
-        self.policy, self.rounds, self.exact = policy, 0, False
+        self.policy, self.band, self.rounds, self.exact = policy, Band(policy), 0, False
         self.work = self._elimination = 0.0  # both in sweeps
         self._longest = 2 + 10 * OUTCOMES_BETWEEN_INTERRUPTS * policy.backup.n_actions // len(policy.backup.rewards)
 
@@ -55,9 +56,9 @@ class Evaluator:
         policy, slow, budget = self.policy, self.work >= FEW_SWEEPS, self.work / 3
         self.rounds += 1
         if slow and (changed or not self.exact) and self._elimination <= budget:
-            self._elimination = policy.elimination_sweeps()
+            self._elimination = self.band.sweeps()
             if self._elimination <= budget:
-                policy.solve_band()
+                self.band.solve()
                 self.exact, self.work = True, self.work + self._elimination
                 return 0.0
         core_only = slow and (policy.core < len(policy.v) / 2 or self.rounds % 4 == 0)

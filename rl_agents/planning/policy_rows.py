@@ -1,23 +1,12 @@
-"""The transitions of a deterministic policy, and two quick ways to its discounted values."""
+"""The transitions of a deterministic policy, and sweeps that converge quickly to its discounted values."""
 
 import numpy as np
 
 from rl_agents.planning.backups import Backup
-from rl_agents.planning.compiled_mdp import NEGLIGIBLE
 from rl_agents.planning.problem import chosen
 from rl_agents.planning.transitions import Transitions
-from rl_envs.compiled import Array, Kernel, Part, vectorized
+from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.compiled.primitives import window
-
-MAX_BAND_ENTRIES = 25_000_000
-ROW_COST = 4  # starting a row takes about as long as this many of its outcomes
-VECTOR_GAIN = 2  # elimination does about this many multiplications while a sweep does one
-
-
-@vectorized
-def add_multiple(target: Array, factor: float, source: Array) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]
 
 
 class PolicyRows(Part, trusted=True):
@@ -32,15 +21,12 @@ class PolicyRows(Part, trusted=True):
     spare: Array
     order: Array  # the states. After the first `core`, each leads only to those before it
     core: int
-    band: Array
-    below: int = 0  # how far below and above its own number a state can lead
-    above: int = 0
 
     def __init__(self, backup: Backup) -> None:
         n, every = backup.n_states, backup.pairs.transitions
-        self.backup, self.gamma, self.actions = backup, backup.gamma, np.full(n, -1, np.int32)
+        self.backup, self.gamma, self.actions = backup, backup.gamma, np.full(n, -1)
         self.reward, self.v, self.spare = np.zeros((3, n))
-        self.order, self.core, self.band = np.arange(n, dtype=np.int32), n, np.zeros(0)
+        self.order, self.core = np.arange(n), n
         # Short rows are copied, so that a sweep does not drag the other actions' through the cache.
         weights = np.empty(n * every.unrolled) if every.unrolled else every.weights
         states = np.empty(n * every.unrolled, np.int32) if every.unrolled else every.states
@@ -60,29 +46,16 @@ class PolicyRows(Part, trusted=True):
         if core_only:
             Kernel(self, "find_core").call()
         elif self.core < n:
-            self.order, self.core = np.arange(n, dtype=np.int32), n
+            self.order, self.core = np.arange(n), n
         ends = chosen(pairs.ends, self.actions) if pairs.any_ends else np.zeros(1)
         least, greatest = self.gamma * (1 - min(ends.max(), 1.0)), self.gamma * (1 - ends.min())
         sweeps = Kernel(self, "sweep").call(residual, most * n // max(self.core, 1), least, greatest)
         return (sweeps * self.core + n - self.core) / n
 
-    def elimination_sweeps(self) -> float:
-        """How many sweeps take as long as `solve_band`, which must follow this."""
-        outcomes = Kernel(self, "measure_band").call()
-        n, width = len(self.v), self.below + self.above + 1
-        if n * width > MAX_BAND_ENTRIES:
-            return np.inf
-        return 2 + n * (self.below * (ROW_COST + self.above / VECTOR_GAIN) + width) / (outcomes + n * ROW_COST)
-
-    def solve_band(self) -> None:
-        """Make `v` exact by Gaussian elimination, which is quick where states lead only to those numbered nearby."""
-        self.band = np.zeros(len(self.v) * (self.below + self.above + 1))
-        Kernel(self, "eliminate").call()
-
     def choose(self, margin: float) -> int:
         backup, every, rows, changed = self.backup, self.backup.pairs.transitions, self.rows, 0
         for state in range(backup.n_states):
-            old, action = np.int64(self.actions[state]), np.int64(backup.greedy[state])
+            old, action = self.actions[state], backup.greedy[state]
             if old == action or (old >= 0 and backup.q[state, old] >= backup.best[state] - margin):
                 continue
             pair, changed = state * backup.n_actions + action, changed + 1
@@ -94,16 +67,6 @@ class PolicyRows(Part, trusted=True):
                 rows.weights[rows.begin(state) + i] = every.weights[every.begin(pair) + i]
                 rows.states[rows.begin(state) + i] = every.states[every.begin(pair) + i]
         return changed
-
-    def measure_band(self) -> int:
-        """Set `below` and `above`, and return the number of outcomes."""
-        rows, below, above, outcomes = self.rows, 0, 0, 0
-        for state in range(len(self.v)):
-            for i in range(rows.length(state)):
-                step = rows.states[rows.begin(state) + i] - state if rows.weights[rows.begin(state) + i] > 0 else 0
-                below, above, outcomes = max(below, -step), max(above, step), outcomes + 1
-        self.below, self.above = below, above
-        return outcomes
 
     def find_core(self) -> None:
         """Move to the end of `order` each state that none leads to, and then those that only such states lead to."""
@@ -148,9 +111,9 @@ class PolicyRows(Part, trusted=True):
                 sweeps += 1
             low, high, sweeps = np.inf, -np.inf, sweeps + 2
             for state in core:
-                spare[state] = self.backed_up(np.int64(state), v)
+                spare[state] = self.backed_up(state, v)
             for state in core:
-                v[state] = self.backed_up(np.int64(state), spare)
+                v[state] = self.backed_up(state, spare)
                 change = v[state] - spare[state]
                 low, high = change if change < low else low, change if change > high else high
             shared = min(max(low, 0.0), high)
@@ -158,7 +121,7 @@ class PolicyRows(Part, trusted=True):
         for state in core:
             v[state] += shared * least / (1 - least)
         for slot in range(self.core, len(v)):
-            v[self.order[slot]] = self.backed_up(np.int64(self.order[slot]), v)
+            v[self.order[slot]] = self.backed_up(self.order[slot], v)
         return sweeps
 
     def extrapolate(self, centred: bool) -> None:
@@ -169,7 +132,7 @@ class PolicyRows(Part, trusted=True):
         core, v, spare = window(self.order, 0, self.core), self.v, self.spare
         x = y = xx = xy = yy = 0.0
         for state in core:
-            before, after = v[state] - spare[state], self.backed_up(np.int64(state), v) - v[state]
+            before, after = v[state] - spare[state], self.backed_up(state, v) - v[state]
             x, y, xx, xy, yy = x + before, y + after, xx + before * before, xy + before * after, yy + after * after
             spare[state] = after
         weight = centred / len(core)
@@ -179,28 +142,3 @@ class PolicyRows(Part, trusted=True):
         extra = ratio / (1 - ratio) if fits else 0.0
         for state in core:
             v[state] += spare[state] + extra * (spare[state] - weight * y)
-
-    def eliminate(self) -> None:
-        """Rewrite each state's equation, v = r + γPv, in terms of later states only, and then solve from the last."""
-        rows, band, v, n, above = self.rows, self.band, self.v, len(self.v), self.above
-        stride = self.below + above  # the weight of state j in the equation of state i is band[i * stride + below + j]
-        for state in range(n):
-            origin, constant = state * stride + self.below, self.reward[state]
-            for k in range(rows.begin(state), rows.begin(state) + rows.length(state)):
-                if rows.weights[k] > 0:
-                    band[origin + np.int64(rows.states[k])] += self.gamma * rows.weights[k]
-            for earlier in range(max(0, state - self.below), state):
-                weight = band[origin + earlier]
-                if weight > NEGLIGIBLE:
-                    equation = window(band, earlier * stride + self.below + earlier + 1, above)
-                    add_multiple(window(band, origin + earlier + 1, above), weight, equation)
-                    constant += weight * v[earlier]
-            scale = 1 / (1 - band[origin + state])
-            v[state] = constant * scale if abs(constant) > NEGLIGIBLE else 0.0
-            for later in range(state + 1, state + 1 + above):
-                band[origin + later] *= scale
-        for state in range(n - 1, -1, -1):
-            value = v[state]
-            for later in range(state + 1, min(n, state + 1 + above)):
-                value += band[state * stride + self.below + later] * v[later]
-            v[state] = value if abs(value) > NEGLIGIBLE else 0.0

@@ -61,7 +61,7 @@ class Transitions(Part, trusted=True):
         if length >= LONG_ROW:
             weights = window(self.weights, begin, length)
             if self.consecutive[row]:
-                total = dot(weights, window(v, np.int64(self.states[begin]), length))
+                total = dot(weights, window(v, self.states[begin], length))
             else:
                 total = gathered_dot(weights, window(self.states, begin, length), v)
             if total == total:  # otherwise it may have met 0 × ∞

@@ -27,7 +27,7 @@ class Baird(FiniteEnv):
     target_policy = read_only(np.tile([0.0, 1.0], (7, 1)))
 
     def __init__(self, render_mode: str | None = None) -> None:
-        chances = [[1 / 6] * 6 + [0], [0] * 6 + [1]]
+        chances = [[1 / 6] * 6 + [0.0], [0.0] * 6 + [1.0]]
         super().__init__(FiniteMDP.from_branches(np.full(7, 1 / 7), chances, np.arange(7), 0.0, False), render_mode)
 
     def text(self) -> str:

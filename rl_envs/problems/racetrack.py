@@ -41,7 +41,7 @@ def _landings(cells: Array, speeds: int) -> Array:
 @cached_if_small
 def _table(track: tuple[str, ...], noise: float, speeds: int) -> FiniteMDP:
     cells = characters(track)
-    n_states = np.count_nonzero(cells != "#") * speeds**2
+    n_states = int((cells != "#").sum()) * speeds**2
     check_size(n_states, n_states * len(ACCELERATIONS))
     kinds = cells[cells != "#"].repeat(speeds**2)
     start, finished = (kinds == "S") & (np.arange(n_states) % speeds**2 == 0), kinds == "F"

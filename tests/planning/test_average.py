@@ -43,6 +43,7 @@ def long_run(P, r):
     return limit @ r, np.linalg.solve(np.eye(len(P)) - P + limit, r - limit @ r)
 
 
+@pytest.mark.filterwarnings("ignore:no goal")
 @pytest.mark.parametrize("seed", range(60))
 def test_small_problems_with_any_classes_and_endings(seed):
     random = np.random.default_rng(seed)

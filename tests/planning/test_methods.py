@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from rl_agents.planning import policy_evaluation, solve
-from rl_agents.planning.policy_rows import PolicyRows
 from rl_envs import FiniteMDP
 
 # For each family, the numbers of actions and of outcomes, and the successors of the states s, [states, 1, 1].
@@ -70,23 +69,18 @@ def test_loops_compiled_for_one_length_of_row(family, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "settings", "most"),
-    [("RandomMDP", {"n_states": 2000}, 300), ("CarRental", {}, 300), ("RiverSwim", {"n_states": 2000}, 300)],
+    ("name", "settings"), [("RandomMDP", {"n_states": 2000}), ("CarRental", {}), ("RiverSwim", {"n_states": 2000})]
 )
-def test_a_gamma_near_one_takes_few_sweeps(name, settings, most):
+def test_a_gamma_near_one_takes_few_sweeps(name, settings):
     found = solve(gym.make(f"rl_envs/{name}-v0", **settings), 0.9999, tol=1e-4)
-    assert found.error_bound <= 1e-4 and found.backups.sum() < most * len(found.v)
+    assert found.error_bound <= 1e-4 and found.backups.sum() < 300 * len(found.v)
 
 
-def test_a_band_is_eliminated_and_a_deterministic_policy_is_swept_on_its_cycles(monkeypatch):
-    cores, solved = [], []
-    for name, calls in ("sweep_until", cores), ("solve_band", solved):
-        method = getattr(PolicyRows, name)
-        monkeypatch.setattr(PolicyRows, name, lambda p, *a, m=method, c=calls: (m(p, *a), c.append(p.core))[0])
-    check(*problem("deterministic", 0, 400), 0.999, 1e-6)
-    assert min(cores) < 100 and not solved
-    check(*problem("banded", 0, 400), 0.999, 1e-6)
-    assert solved
+@pytest.mark.parametrize("family", ["banded", "deterministic"])
+def test_chains_that_mix_slowly_take_few_sweeps_too(family):
+    mdp, *_ = problem(family, 0, 1000)
+    found = solve(mdp, 0.999, tol=1e-6)  # value iteration takes over 10,000 sweeps
+    assert found.reason.startswith("converged") and found.backups.sum() < 1000 * mdp.n_states
 
 
 def test_an_infinite_value_beside_an_impossible_outcome_of_a_long_row():
