@@ -54,6 +54,7 @@ def diagnose(env: Any, horizon: int | None = None, state: Callable[[Any], Any] |
             notes=[play.accuracy(), f"The optimal return is unknown, because {refusal}"],
         )
     play, alike = RandomPlay(env, solved.steps), LookAlikes(solved)
+    solved.count_name = min(play.counters or [solved.count_name])
     found = [play.outside_space() or checks.outside_space(solved), play.unseeded(), alike.finding()]
     found += [check(solved) for check in checks.OF_REWARDS_AND_ENDINGS]
     return Diagnosis(

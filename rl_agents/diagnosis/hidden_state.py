@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl_agents.diagnosis.report import Finding, number, shown
-from rl_agents.diagnosis.solved import COUNT, SolvedEnv
+from rl_agents.diagnosis.solved import SolvedEnv
 from rl_agents.planning import solve
 from rl_envs.compiled import Array
 
@@ -94,7 +94,7 @@ class LookAlikes:
     def _differences(self, one: int, other: int) -> list[str]:
         first, second = self.env.attributes(one), self.env.attributes(other)
         names = [name for name in first | second if repr(first.get(name)) != repr(second.get(name))]
-        return [name for name in names if name != COUNT or not self.ignores_count]
+        return [name for name in names if name != self.env.count_name or not self.ignores_count]
 
     def _clearest_pair(self, group: Array) -> tuple[int, int]:
         """Two states that share the fewest best actions, and then differ in the fewest attributes."""

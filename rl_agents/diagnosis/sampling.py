@@ -48,6 +48,8 @@ class RandomPlay:
         self.policy = as_policy(None, env.observation_space, env.action_space, 0)
         self.returns, self.lengths, self.rewards = list[float](), list[int](), set[float]()
         self.was_cut_short = False
+        self.counters: list[str] | None = None
+        """The env's attributes that have always held the number of steps taken."""
         self._outside: Finding | None = None
         self._unseeded: Finding | None = None
         with private_streams(0, env), contextlib.ExitStack() as cleanup:
@@ -70,6 +72,9 @@ class RandomPlay:
             observation, reward, terminated, truncated, info = _unpacked(
                 self.env.step(action), "step", *Moment._fields, "info"
             )
+            own = vars(self.env.unwrapped)
+            names = own if self.counters is None else self.counters
+            self.counters = [name for name in names if type(own.get(name)) is int and own[name] == step + 1]
             yield Moment(copy.deepcopy(observation), float(reward), bool(terminated), bool(truncated))
             if terminated or truncated:
                 return

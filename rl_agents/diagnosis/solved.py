@@ -18,7 +18,6 @@ from rl_envs.tabulation import TabulatedEnv
 
 EPISODES, FEWEST_EPISODES, STEPS_IN_ALL, LONGEST_EPISODE = 1000, 20, 1_000_000, 20_000
 MOST_MOVES_SHOWN = 8
-COUNT = "the number of steps taken"
 
 
 class SolvedEnv:
@@ -28,6 +27,9 @@ class SolvedEnv:
 
     :param env: an env that has a table, or the result of `tabulate`.
     """
+
+    count_name = "steps taken"
+    """What to call that count among the attributes."""
 
     def __init__(self, env: gym.Env[Any, Any], horizon: int | None, names: Sequence[str] | None) -> None:
         self.action_names, self.notes = names, list[str]()
@@ -129,12 +131,16 @@ class SolvedEnv:
         """What the env keeps in a state."""
         if self.tabulated is None:
             return {"state": state}
-        return self.tabulated.state_values(state) | ({} if self.counts is None else {COUNT: self.counts[state]})
+        return self.tabulated.state_values(state) | (
+            {} if self.counts is None else {self.count_name: self.counts[state]}
+        )
 
     def describe(self, state: int, names: Iterable[str] = ()) -> str:
         """Those attributes of a state in words. By default, all but the count of steps."""
         values = self.attributes(state)
-        return ", ".join(f"{name}={shown(values.get(name))}" for name in names or filter(COUNT.__ne__, values))
+        return ", ".join(
+            f"{name}={shown(values.get(name))}" for name in names or filter(self.count_name.__ne__, values)
+        )
 
     def steps_of(self, outcomes: Array) -> list[Step]:
         actions, rewards = self.actions[outcomes].tolist(), self.mdp.rewards[outcomes].tolist()

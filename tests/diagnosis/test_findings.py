@@ -129,6 +129,14 @@ class Alternating(Corridor):
         return 0
 
 
+class TakesTurns(Corridor):
+    """One cell, in which the action that pays depends on the step."""
+
+    def step(self, action):
+        self.steps += 1
+        return 0, float(action == self.steps % 2), self.steps == 10, False, {}
+
+
 class Lock(Corridor):
     def move(self, action):
         self.cell = self.cell + 1 if action == RIGHT else 0
@@ -220,7 +228,8 @@ CASES = [
     (KeyAndDoor, {"length": 4}, "hidden-state", "with has_key=False the best action is 1"),
     (SeenKey, {"length": 4}, None, ""),
     (HiddenBonus, {}, None, ""),
-    (Alternating, {}, "hidden-state", "steps"),
+    (Alternating, {}, "hidden-state", "Add cell to"),
+    (TakesTurns, {}, "hidden-state", "Add steps to"),
     (Lock, {"length": 21, "limit": 20}, "rare-reward", f"{2**-20:.2g}"),
     (Lock, {"length": 21, "goal": -1.0, "step_reward": -1.0}, "rare-reward", "the ending"),
     (Lock, {"length": 8}, None, ""),
