@@ -45,6 +45,8 @@ class PolicyGradientAgent(AdaptiveAgent, PolicyAgent):
     def automatic_settings(self) -> dict[str, Any]:
         if self.adaptive:
             actor, critic = StepSchedule(5e-4, delay=200_000, end=1e-5), StepSchedule(1e-3, delay=400_000, end=5e-5)
+            if self._builder.actions.continuous:  # a narrow Gaussian changes far more with each step than a softmax
+                actor, critic = StepSchedule(2e-4, delay=300_000, end=1e-5), StepSchedule(3e-4, delay=10**6, end=5e-5)
             return self._rates((0.03, 0.02, actor), (CRITIC_RATE, 0.1, critic))
         return self._rates((0.01, 0.01, 1e-4), (0.1, 0.1, 1e-3))
 
