@@ -6,6 +6,7 @@ from rl_agents.agents.base import Agent
 from rl_agents.agents.settings import FIXED
 from rl_agents.approximators.features import TileCoding
 from rl_agents.approximators.representation import NETWORK_SWITCHES
+from rl_agents.saving.saved_agent import SavedAgent
 from rl_agents.spaces.observations import Observations
 
 NETWORK = {"net_arch": [128, 128], "activation_fn": "LeakyReLU", "ortho_init": False, "network_optimizer": "Bounded"}
@@ -32,6 +33,11 @@ class AdaptiveAgent(Agent):
         if self.adaptive is None:
             given = [getattr(self, name) for name in self.textbook_settings]
             self.adaptive = all(value is None for value in (*given, self._policy_kwargs().get("optimizer_class")))
+
+    def _import(self, saved: SavedAgent) -> None:
+        super()._import(saved)
+        if self.adaptive != self._representation.defaults.get("scale_rewards", False):
+            raise ValueError("adaptive is fixed when an agent is made")
 
     def policy_defaults(self) -> dict[str, Any]:
         given = self._policy_kwargs()

@@ -119,7 +119,7 @@ class ActorCritic(PolicyGradientAgent):
     """Online actor-critic: after each step, the policy follows its gradient weighted by the critic's TD error.
 
     :param lam: above 0, actor and critic keep eligibility traces that decay by γλ. None is 0, or 0.8 on a
-        network with the default step sizes.
+        network if the agent is `adaptive`.
     :param ent_coef: the weight of the policy's entropy, as a share of |δ|. None is 0, or 0.01 on such a network.
     :param discount_updates: whether step t's update of the policy is also weighted by γᵗ.
     """

@@ -61,7 +61,7 @@ class RewardScale(RunningMean, Scale, trusted=True):
         return self.mean
 
     def to_env_units(self, outputs: Array, offsets: Array) -> None:
-        unit = self.unit()
+        unit = max(self.unit(), abs(self.mean) / MOST_DEVIATIONS)  # or a large mean would be out of a network's reach
         for row in range(0, len(outputs), len(offsets)):
             for j in range(len(offsets)):
                 outputs[row + j] = offsets[j] + unit * outputs[row + j]

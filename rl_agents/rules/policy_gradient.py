@@ -116,7 +116,7 @@ class ReinforceRule(DiscountingRule, trusted=True):
 
 class ActorCriticRule(DiscountingRule, trusted=True):
     per_env: ClassVar[tuple[str, ...]] = ("discount",)
-    ent_coef: float
+    ent_coef: float = 0.0
 
     def update(self, step: Transition) -> None:
         """w += α δ ∇V(s) and θ += α δ ∇log π(a|s), where δ = r + γ V(s′) - V(s). Sutton & Barto, eq. 13.14."""

@@ -120,3 +120,5 @@ def test_statistics_are_saved_and_only_learning_moves_them(interpreted, learned)
     other.set_parameters({"policy": model.get_parameters()["policy"]}, exact_match=False)
     for each in other, rl.load(file):
         np.testing.assert_array_equal(each.q_values(seen), values)
+    with pytest.raises(ValueError, match="adaptive is fixed"):
+        rl.Sarsa.load(file, adaptive=False)
