@@ -143,8 +143,12 @@ class DoubleQLearning(ValueAgent):
     adaptive_network = PLAIN_NETWORK | {"network_optimizer": "Bounded"}
 
     def automatic_settings(self) -> dict[str, Any]:
-        faster = self.adaptive and self._representation.is_network  # each network learns from half the steps
-        return super().automatic_settings() | ({"learning_rate": LinearSchedule(1e-3, 1e-5)} if faster else {})
+        settings = super().automatic_settings()
+        if self._representation.is_table:  # larger first steps set the two apart, which can leave a loop looking best
+            settings["learning_rate"] = VisitSchedule(0.2, delay=80)
+        elif self.adaptive and self._representation.is_network:  # each network learns from half the steps
+            settings["learning_rate"] = LinearSchedule(1e-3, 1e-5)
+        return settings
 
     def parts(self, q: Approximator) -> dict[str, Any]:
         q2 = self.new_approximator()

@@ -14,7 +14,9 @@ def returns(agent, env_id, seeds, steps=2_000_000):
     )
 
 
-@pytest.mark.parametrize("agent", [rl.MonteCarlo, rl.Sarsa, rl.SarsaLambda, rl.REINFORCE, rl.ActorCritic])
+@pytest.mark.parametrize(
+    "agent", [rl.MonteCarlo, rl.Sarsa, rl.DoubleQLearning, rl.SarsaLambda, rl.REINFORCE, rl.ActorCritic]
+)
 def test_the_cliff(agent):
     assert (returns(agent, "rl_envs/Cliff-v0", 100) >= -21).sum() >= 95
 
