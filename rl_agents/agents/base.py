@@ -438,7 +438,7 @@ class Agent(Configurable, SB3Attributes):
     def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: str = "auto") -> None:
         """Replace weights and optimiser state. If any of it does not fit, nothing changes.
 
-        :param load_path_or_dict: what `get_parameters` gave, or a saved file.
+        :param load_path_or_dict: what `get_parameters` gave, here or in SB3, or a saved file.
         :param exact_match: whether every parameter must be given.
         :param device: "auto" or "cpu".
         """

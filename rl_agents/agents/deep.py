@@ -1,11 +1,12 @@
 """A2C, PPO and DQN, with Stable-Baselines3's settings, defaults and behaviour."""
 
 import math
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from rl_agents import checks
+from rl_agents.agents.base import Agent
 from rl_agents.agents.policy import PolicyAgent
 from rl_agents.agents.settings import Count, Fraction, NotNegative, Positive, Unsupported, whole
 from rl_agents.agents.value import ActionValueAgent
@@ -17,8 +18,12 @@ from rl_agents.rules.exploration import EpsilonGreedyExploration
 from rl_agents.rules.ppo import A2CRule, Losses, PPORule, Rollout
 from rl_agents.rules.replay import Normalizer, VectorNormalizer
 from rl_agents.saving.replay import read_replay_buffer, write_replay_buffer
+from rl_agents.saving.saved_agent import SavedAgent
+from rl_agents.sb3 import conversion
+from rl_agents.sb3.replay_view import ReplayView
 from rl_agents.schedules import LinearSchedule, Rate
 from rl_agents.spaces.readers import VectorReader
+from rl_envs.compiled import Kernel
 
 __all__ = ["A2C", "PPO", "DQN"]
 
@@ -44,7 +49,28 @@ def _refuse_clipping_in_kwargs(agent: Any) -> None:
         raise ValueError(f"max_grad_norm is a setting of {type(agent).__name__} itself, not one of policy_kwargs")
 
 
-class RolloutAgent(PolicyAgent):
+class SB3Agent(Agent):
+    """An agent that Stable-Baselines3 also has."""
+
+    @classmethod
+    def from_sb3(cls, model: Any, env: Any = None, **settings: Any) -> Self:
+        """An agent that acts as SB3's `model` does, with its weights, optimiser state and settings.
+
+        :param model: SB3's model of the same name.
+        :param env: the env to learn on, by default the model's.
+        :param settings: settings to replace.
+        """
+        return conversion.from_sb3(cls, model, env, settings)
+
+    def to_sb3(self, **settings: Any) -> Any:
+        """SB3's model that acts as this agent does, with its weights, settings and env, and a new optimiser.
+
+        :param settings: arguments of SB3's constructor to replace.
+        """
+        return conversion.to_sb3(self, self._representation.defaults | self._policy_kwargs(), settings)
+
+
+class RolloutAgent(SB3Agent, PolicyAgent):
     """The settings that A2C and PPO share.
 
     :param n_steps: how many steps each env takes for one rollout.
@@ -173,7 +199,7 @@ class PPO(RolloutAgent):
         }
 
 
-class DQN(ActionValueAgent):
+class DQN(SB3Agent, ActionValueAgent):
     """Deep Q-learning, with a replay buffer and a target network.
 
     :param buffer_size: how many steps the replay buffer holds.
@@ -213,6 +239,8 @@ class DQN(ActionValueAgent):
     optimize_memory_usage: Unsupported = False
     replay_buffer_class: Unsupported = None
     replay_buffer_kwargs: Unsupported = None
+    _assigned_rate: float | None = None
+    """An ε that stands in for the schedule until the next `learn`."""
 
     def policy_defaults(self) -> dict[str, Any]:
         return {"activation_fn": "ReLU", "ortho_init": False}
@@ -224,6 +252,8 @@ class DQN(ActionValueAgent):
         builder, n_envs, forms = self._builder, self.n_envs, self._builder.forms
         count, unit = self.train_freq if isinstance(self.train_freq, tuple) else (self.train_freq, "step")
         epsilon = LinearSchedule(self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction)
+        if self._assigned_rate is not None:
+            epsilon = LinearSchedule(self._assigned_rate, self._assigned_rate)
         as_observed = (
             isinstance(builder.states.reader, VectorReader) and type(self._representation.features) is Features
         )
@@ -243,13 +273,56 @@ class DQN(ActionValueAgent):
 
     @property
     def exploration_rate(self) -> float:
-        """ε now."""
+        """ε now. As in SB3, one that is assigned lasts until the next `learn`."""
         return float(self.live_rule.exploration.epsilon.at(1))
 
+    @exploration_rate.setter
+    def exploration_rate(self, rate: float) -> None:
+        if self._episodes.learning:
+            raise AttributeError("during learn, exploration_rate follows exploration_initial_eps and its like")
+        self._assigned_rate = checks.number("exploration_rate", rate, 0, 1)
+        self.live_rule.exploration.epsilon.hold(self._assigned_rate)
+
+    def learning(self, *args: Any, **kwargs: Any) -> Session:
+        """`learn` in pieces, as `Agent.learning` describes."""
+        if self._assigned_rate is not None:
+            self._assigned_rate = None
+            self._rebuild(self.n_envs, with_episodes=True)
+        return super().learning(*args, **kwargs)
+
+    def _export(self, *args: Any, **kwargs: Any) -> SavedAgent:
+        saved = super()._export(*args, **kwargs)
+        saved.values.update({} if self._assigned_rate is None else {"exploration_rate": self._assigned_rate})
+        return saved
+
+    def _import(self, saved: SavedAgent) -> None:
+        super()._import(saved)
+        if "exploration_rate" in saved.values:
+            self.exploration_rate = saved.values["exploration_rate"]
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        """Take gradient steps on the stored steps. As in SB3, the target network stays as it is.
+
+        :param gradient_steps: how many.
+        :param batch_size: the size of each one's minibatch.
+        """
+        count, rule = checks.whole("gradient_steps", gradient_steps), self.live_rule
+        if not rule.replay_buffer.size():
+            raise ValueError("the replay buffer is empty")
+        self.learner.schedules.refresh()
+        step = Kernel(rule, "gradient_step").call
+        try:
+            rule.batch_size = self.check_settings({"batch_size": batch_size})["batch_size"]
+            for _ in range(count):
+                step()
+        finally:
+            rule.batch_size = self.batch_size
+        self.learner.check_weights(thoroughly=True)
+
     @property
-    def replay_buffer(self) -> Any:
-        """The stored steps. `size()` counts them."""
-        return self.live_rule.replay_buffer
+    def replay_buffer(self) -> ReplayView:
+        """The stored steps, with SB3's `add`, `sample`, `reset` and `size`."""
+        return ReplayView(self)
 
     def save_replay_buffer(self, path: Any) -> None:
         """Write the stored steps. As in SB3 the suffix is ".pkl", but the file is a zip with no pickle in it.

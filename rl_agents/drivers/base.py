@@ -4,6 +4,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from rl_agents import checks
 from rl_agents.drivers.movement import MovementDetector
@@ -89,5 +90,5 @@ class Driver:
         """Take what the last `info` of an episode says. As in SB3, a wrapper's record of the return comes first."""
         if info.get("is_success") is not None:
             self.successes.append(info["is_success"])
-        if isinstance(episode := info.get("episode"), dict) and "r" in episode:
+        if isinstance(episode := info.get("episode"), dict) and "r" in episode and np.size(episode["r"]) == 1:
             runner.correct_return(i, episode["r"])

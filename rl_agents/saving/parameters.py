@@ -13,6 +13,7 @@ from rl_agents.loops.learner import Learner
 from rl_agents.saving import archive
 from rl_agents.saving.growth import require_fixed_rows
 from rl_agents.saving.state import Slot, replace, slots
+from rl_agents.sb3.weights import in_our_terms
 
 
 class Parameters:
@@ -46,6 +47,9 @@ class Parameters:
                 values = file.values_for(class_name, self.spaces)
                 self._put({name: values[path] for name, path in self.paths.items() if path in values}, exact_match)
         elif isinstance(given, Mapping) and all(isinstance(group, Mapping) for group in given.values()):
+            given = in_our_terms(
+                self.learner, given, self.get()["policy.optimizer"] if "policy.optimizer" in given else {}
+            )
             self._put(
                 {f"{group}/{name}": value for group in given for name, value in given[group].items()}, exact_match
             )

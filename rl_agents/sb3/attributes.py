@@ -1,11 +1,13 @@
 """Attributes that SB3 scripts and callbacks use or override, though they are outside SB3's documented methods."""
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
 
+from rl_agents.sb3.weights import in_our_terms
 from rl_agents.schedules.functions import ScheduleFunction
-from rl_agents.schedules.kinds import Clock, as_schedule
+from rl_agents.schedules.kinds import Clock, Schedule, as_schedule
 
 NEVER_CALLED = (
     *("train", "collect_rollouts", "_setup_model", "_setup_learn", "_setup_lr_schedule", "_update_learning_rate"),
@@ -15,7 +17,7 @@ NEVER_CALLED = (
 )
 """The methods that SB3's `learn` and `save` call, and ours do not."""
 NEVER_READ = {
-    "exploration_schedule exploration_rate": "set epsilon, or DQN's exploration_initial_eps and exploration_final_eps",
+    "exploration_schedule": "set epsilon, or DQN's exploration_initial_eps and exploration_final_eps",
     "_logger _custom_logger": "call set_logger",
     "_last_obs _last_original_obs _last_episode_starts _vec_normalize_env": "call set_env",
     "q_net q_net_target actor critic policy_class": "call set_parameters, or make a new agent",
@@ -30,10 +32,18 @@ ADVICE = {name: advice for names, advice in NEVER_READ.items() for name in names
 def refuse_sb3_overrides(cls: type) -> None:
     for base in cls.__mro__:
         for name in vars(base).keys() & NEVER_CALLED:
+            if getattr(vars(base)[name], "__module__", None) == "rl_agents.agents.deep":  # DQN's own `train`
+                continue
             raise TypeError(
                 f"{base.__name__} defines {name}, which SB3 would call but these agents never do: use a callback or a "
                 "rule of your own, or give it another name"
             )
+
+
+def at_progress(schedule: Schedule, remaining: float, steps: int = 1, episodes: int = 0) -> float:
+    """The value of a schedule that no agent is using, with that share of the budget remaining."""
+    schedule.clock = Clock(steps=steps, step_share=min(max(1.0 - remaining, 0.0), 1.0) / steps, episodes=episodes)
+    return float(schedule.at(1))
 
 
 class PolicyName(str):
@@ -53,6 +63,8 @@ class PolicyName(str):
         return self.agent.get_parameters()["policy"]
 
     def load_state_dict(self, state_dict: Any, strict: bool = True) -> None:
+        """Take the weights under our names, or under SB3's."""
+        state_dict = in_our_terms(self.agent.learner, {"policy": state_dict}, {})["policy"]
         if strict and (missing := self.state_dict().keys() - state_dict.keys()):
             raise ValueError(f"parameter {min(missing)} is missing; pass strict=False to set only some")
         self.agent.set_parameters({"policy": state_dict}, exact_match=False)
@@ -82,7 +94,7 @@ class SB3Attributes:
     def ep_info_buffer(self) -> deque[dict[str, Any]]:
         """The latest episodes in SB3's form: "r" is the return and "l" the length."""
         columns = (self.history.latest(name, self.stats_window_size).tolist() for name in ("returns", "lengths"))
-        return deque({"r": r, "l": length} for r, length in zip(*columns, strict=True))
+        return deque(({"r": r, "l": length} for r, length in zip(*columns, strict=True)), self.stats_window_size)
 
     @property
     def lr_schedule(self) -> Callable[[float], float]:
@@ -90,13 +102,7 @@ class SB3Attributes:
         rate = self.learning_rate
         if ScheduleFunction.takes(rate):
             return rate if callable(rate) else lambda _: rate.function(self._episode_num)
-        schedule = as_schedule("learning_rate", rate)
-
-        def at(remaining: float) -> float:
-            schedule.clock = Clock(steps=1, step_share=min(max(1.0 - remaining, 0.0), 1.0), episodes=self._episode_num)
-            return float(schedule.at(1))
-
-        return at
+        return functools.partial(at_progress, as_schedule("learning_rate", rate), episodes=self._episode_num)
 
     @lr_schedule.setter
     def lr_schedule(self, function: Callable[[float], float]) -> None:

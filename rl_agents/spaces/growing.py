@@ -69,6 +69,9 @@ class MetObservations(Observations):
             raise RuntimeError("the table has no free row")
         return self.rows.setdefault(key, len(self.rows))
 
+    def at_rows(self, rows: Array) -> Any:
+        raise ValueError("a table that grows does not keep an episode's last observation")
+
     def by_row(self) -> list[Any]:
         return list(map(self.from_bytes, self.rows))
 

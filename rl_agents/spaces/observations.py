@@ -229,7 +229,11 @@ class Observations:
 
     def every(self) -> Any:
         """All the observations of a finite space as a batch, in the order of their indices."""
-        digits = np.transpose(np.unravel_index(np.arange(self.size), self.counts))
+        return self.at_rows(np.arange(self.size))
+
+    def at_rows(self, rows: Array) -> Any:
+        """Undo `indices` for a batch."""
+        digits = np.transpose(np.unravel_index(rows, self.counts))
         return self.typed(self.from_numbers(digits + self.low.astype(np.int64)))
 
     def by_row(self) -> list[Any]:

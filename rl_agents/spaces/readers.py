@@ -36,6 +36,10 @@ class Reader:
     def many(self, batch: Any) -> Array:
         raise NotImplementedError
 
+    def undo(self, xs: Array) -> Any:
+        """The batch for which `many` gives `xs`."""
+        raise ValueError("features cannot be turned back into observations")
+
     def for_learning(self) -> Callable[[Any], Any]:
         """`one`, for observations that will be learned about."""
         return self.one
@@ -51,6 +55,9 @@ class IndexReader(Reader):
 
     def many(self, batch: Any) -> Array:
         return self.observations.indices(batch, True)
+
+    def undo(self, xs: Array) -> Any:
+        return self.observations.at_rows(xs.ravel())
 
 
 class GrowingReader(IndexReader):
@@ -95,6 +102,12 @@ class VectorReader(Reader):
     def many(self, batch: Any) -> Array:
         return self.read(batch, True)
 
+    def undo(self, xs: Array) -> Any:
+        space, observations = self.observations.space, self.observations
+        if observations.is_box:
+            return observations.from_numbers(xs)
+        return observations.stack([spaces.unflatten(space, x) for x in xs])
+
 
 class ImageReader(VectorReader):
     """The same, with the pixels of any image divided by 255, as SB3 feeds its networks."""
@@ -110,6 +123,9 @@ class ImageReader(VectorReader):
 
     def many(self, batch: Any) -> Array:
         return super().many(batch) / self.divisors
+
+    def undo(self, xs: Array) -> Any:
+        return super().undo(np.where(self.divisors == 1, xs, np.rint(xs * self.divisors)))
 
 
 def is_image(space: Any) -> bool:

@@ -51,14 +51,14 @@ def test_assigning_each_setting_equals_giving_it_or_is_refused(cls, learned):
 
 @pytest.mark.parametrize("cls", rl.AGENTS.values())
 def test_every_other_public_attribute_is_read_only_or_known_to_act(cls):
-    model, acts = make(cls), {"env", "num_timesteps", "q_table", "lr_schedule"}
+    model, acts = make(cls), {"env", "num_timesteps", "q_table", "lr_schedule", "exploration_rate"}
     for name in dir(model):
         if not (name.startswith("_") or name in (*cls.defaults, *acts) or callable(getattr(model, name, None))):
             with pytest.raises(AttributeError):
                 setattr(model, name, None)
 
 
-@pytest.mark.parametrize("name", ["exploration_schedule", "exploration_rate", "epsilon", "gama", "_last_obs", "train"])
+@pytest.mark.parametrize("name", ["exploration_schedule", "epsilon", "gama", "_last_obs", "train"])
 def test_a_name_that_nothing_reads_is_refused(name):
     with pytest.raises(AttributeError, match=name):
         setattr(make(rl.DQN), name, 0.5)
