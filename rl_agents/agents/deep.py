@@ -69,6 +69,15 @@ class SB3Agent(Agent):
         """
         return conversion.to_sb3(self, self._representation.defaults | self._policy_kwargs(), settings)
 
+    @property
+    def logger(self) -> Any:
+        """Where reports go. As in SB3, after `learn` it holds the values of the last training."""
+        logger = super().logger
+        for key, value in {} if self._episodes.learning or not self._n_updates else self._training_report().items():
+            if key.startswith("train/"):
+                logger.record(key, value)
+        return logger
+
 
 class RolloutAgent(SB3Agent, PolicyAgent):
     """The settings that A2C and PPO share.

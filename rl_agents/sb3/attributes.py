@@ -101,7 +101,7 @@ class SB3Attributes:
         """The learning rate as a function of the progress remaining. Assigning to it sets `learning_rate`."""
         rate = self.learning_rate
         if ScheduleFunction.takes(rate):
-            return rate if callable(rate) else lambda _: rate.function(self._episode_num)
+            return lambda remaining: float(rate(remaining) if callable(rate) else rate.function(self._episode_num))
         return functools.partial(at_progress, as_schedule("learning_rate", rate), episodes=self._episode_num)
 
     @lr_schedule.setter

@@ -33,7 +33,11 @@ class VecEnvDriver(Driver):
 
     def has_masks(self) -> bool:
         env = self.env
-        return bool(env.has_attr("action_masks") and (not env.has_attr("has_masks") or any(env.get_attr("has_masks"))))
+        try:
+            offered = env.has_attr("action_masks")
+        except NotImplementedError:  # a user's own VecEnv need not have `get_attr`
+            return False
+        return bool(offered and (not env.has_attr("has_masks") or any(env.get_attr("has_masks"))))
 
     def connect(self, normalizer: Normalizer | None) -> None:
         super().connect(normalizer)
@@ -75,16 +79,20 @@ class VecEnvDriver(Driver):
             return list(self.env.env_method("action_masks"))
         return [info_mask(info) for info in infos] if source else [None] * self.n_envs
 
+    def _reset_info(self, i: int) -> Any:
+        """Only masks need it, and a `VecEnv` that skips its base's constructor has none."""
+        return self.inner.reset_infos[i] if hasattr(self.inner, "reset_infos") else {}
+
     def reset(self, seed: int | None, mask_source: Any) -> tuple[Any, list[Any]]:
         if seed is not None:
             self.env.seed(seed)
-        return self._observed(self.env.reset()), self._masks(mask_source, self.inner.reset_infos)
+        return self._observed(self.env.reset()), self._masks(mask_source, map(self._reset_info, range(self.n_envs)))
 
     def step(self, runner: "StepwiseRunner", report: bool) -> VectorStep:
         result = VectorStep(*self.env.step(runner.actions()))
         observations = runner.observations.unstack(self._observed(result.new_obs))
         rewards, dones = np.asarray(result.rewards).tolist(), np.asarray(result.dones).tolist()
-        infos = (self.inner.reset_infos[i] if done else result.infos[i] for i, done in enumerate(dones))
+        infos = (self._reset_info(i) if done else result.infos[i] for i, done in enumerate(dones))
         masks = self._masks(runner.mask_source, infos)
         if self.normalizer is not None:
             rewards = self.vec_normalize.get_original_reward().tolist()

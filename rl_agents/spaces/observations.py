@@ -107,7 +107,9 @@ class Observations:
             raise self.outside(observation) from None
 
     def outside(self, observation: Any) -> ValueError:
-        return ValueError(f"observation {observation!r} is outside {self.space}")
+        has_info = isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict)
+        hint = "; if you are mixing Gym API and VecEnv API, note that Gymnasium's reset gives (observation, info)"
+        return ValueError(f"observation {observation!r} is outside {self.space}{hint * has_info}")
 
     def is_batch(self, observation: Any) -> bool:
         return self.parts(observation)[0].ndim > len(self.leaves[0][1].shape)

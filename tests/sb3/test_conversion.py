@@ -163,6 +163,22 @@ def test_the_buffer_gives_back_what_was_added_and_links_an_episode(seen):
         model.train(1)
 
 
+def test_idioms_from_sb3s_own_tests():
+    envs = sb3.common.vec_env.DummyVecEnv([Noise])
+    bare = type("Bare", (sb3.common.vec_env.VecEnv,), {"__init__": lambda self: None})
+    bare.__abstractmethods__ = frozenset()
+    env = bare()  # as procgen's, it never ran its base's constructor
+    vars(env).update(num_envs=1, observation_space=VECTOR, action_space=TWO, reset=envs.reset, step=envs.step)
+    settings = {"learning_rate": lambda remaining: np.sin(remaining) / 100, "policy_kwargs": {"net_arch": []}}
+    model = rl.A2C("MlpPolicy", env, stats_window_size=7, **settings).learn(10)
+    assert model.logger.name_to_value["train/n_updates"] == 2 and model.ep_info_buffer.maxlen == 7
+    model.env = None
+    assert "train/learning_rate" in copy.deepcopy(model).logger.name_to_value
+    assert type(model.lr_schedule(1.0)) is float and issubclass(rl.DivergenceError, ValueError)
+    with pytest.raises(ValueError, match=r"reset gives \(observation, info\)"):
+        model.predict(Noise().reset())
+
+
 def test_an_assigned_exploration_rate_lasts_until_learn():
     model = make(rl, "DQN", Noise(), policy_kwargs={"net_arch": []})
     model.exploration_rate, model.n_steps, model.train_freq = 0.5, 2, 2
