@@ -16,8 +16,6 @@ def move_into_larger(old: Learner, new: Learner) -> None:
             if place.name == "weights":  # new rows are as the one that stands for unmet observations now is
                 place.array[:] = smaller[-1]
             after[key] = place._replace(array=place.array[tuple(map(slice, shape))])
-    if (level := before.get("statistics/centering/level")) is not None:  # where the new rows start
-        after["statistics/centering/level"].part.shift_to(level.read())
     fill(after, {key: place.read() for key, place in before.items()})
     new.states.policies, new.states.chosen = old.states.policies, old.states.chosen
     for name, function in old.schedules.functions.items():
