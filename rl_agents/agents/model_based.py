@@ -61,6 +61,10 @@ class PosteriorSampling(ActionValueAgent):
         return {"learning_rate": "it solves its model"}
 
     def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
+        if self._builder.states.observations.grows:
+            raise ValueError(
+                "PosteriorSampling's prior is over all the states, so it needs a space that can be laid out"
+            )
         q, drawn_q = self.new_approximator(), self.new_approximator()
         model, n_pairs = self._builder.counted_model(q), len(q.weights)
         if self._builder.forms.mask.dtype is not None:  # a draw can lead to a state that has never been seen

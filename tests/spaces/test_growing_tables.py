@@ -109,8 +109,8 @@ def test_new_rows_start_where_centring_has_moved_the_others():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(rl.AGENTS.keys() - {"lin-ucb"}))
-def test_so_does_every_agent_or_it_refuses(name):
+@pytest.mark.parametrize("name", sorted(rl.AGENTS.keys() - {"lin-ucb", "posterior-sampling"}))
+def test_so_does_every_tabular_agent(name):
     settings = {"n_steps": 50, "batch_size": 25, "n_epochs": 1} if name == "ppo" else {}
     small, huge = (rl.AGENTS[name]("TabularPolicy", env(), seed=1, **settings).learn(250) for env in (Ring, Board))
     assert small.history.returns.tolist() == huge.history.returns.tolist()
@@ -182,6 +182,8 @@ def test_what_cannot_work_is_refused():
     model = rl.QLearning("TabularPolicy", Board())
     with pytest.raises(ValueError, match="order in which it met"):
         model.set_parameters(model.get_parameters())
+    with pytest.raises(ValueError, match="laid out"):
+        rl.PosteriorSampling("TabularPolicy", Board())
     with pytest.raises(ValueError, match="FilterObservation"):
         rl.PPO("MlpPolicy", HugeRing())
     with pytest.raises(ValueError, match="discrete actions"):
