@@ -94,46 +94,52 @@ class Brancher:
         """The distribution of what `call` returns. Unless it is `merging` loops, this may raise `NeedsMerging`."""
         least_chance = 1e-17
         while True:
-            self.situations: dict[Hashable, Situation] = {}
-            self.waiting: list[tuple[Trail, float]] = [((), 1.0)]
-            self.tries: set[Any] = set()
-            found = [self._explore(call, *way, least_chance, merging) for way in self.waiting]
-            for tries in self.tries:
-                if tries.until < math.inf and not _ends_within(found, tries.until):
-                    tries.holds_until(0)
-            outcomes = found[0] if len(found) == 1 else _absorbed(found)
+            if merging:
+                outcomes = self._merged(call, least_chance)
+            else:
+                outcomes = self._explore(call, (), 1.0, least_chance, merging)
             if LOST not in outcomes or outcomes.pop(LOST)[0] < MAX_LOST:
                 return outcomes
             if least_chance < 1e-200:
                 raise Refusal("a loop of draws does not end")
             least_chance **= 2
 
+    def _merged(self, call: Any, least_chance: float) -> Outcomes:
+        self.situations: dict[Hashable, Situation] = {}
+        self.waiting: list[tuple[Trail, float]] = [((), 1.0)]
+        self.tries: set[Any] = set()
+        found = [self._explore(call, *way, least_chance, merging=True) for way in self.waiting]
+        for tries in self.tries:
+            if tries.until < math.inf and not _ends_within(found, tries.until):
+                tries.holds_until(0)
+        return found[0] if len(found) == 1 else _absorbed(found)
+
     def _explore(self, call: Any, prefix: Trail, reach: float, least_chance: float, merging: bool) -> Outcomes:
         """The outcomes of all the trails that begin with `prefix`, whose own probability is `reach`."""
         self.follow(prefix)
-        self.least_chance = least_chance
-        trail, widths, outcomes, calls = self.trail, self.widths, dict[Any, list[Any]](), 0
+        self.least_chance, fixed, calls = least_chance, len(prefix), 0
+        trail, widths = self.trail, self.widths
+        outcomes: Outcomes = {}
         while True:
             result = self._call(call)
             if self.guessed:
                 self._try_other_guesses(call, result)
             if self.position != len(trail):
                 raise Refusal("the same step from the same state draws less, so some draw or state cannot be seen")
-            if (known := outcomes.get(result)) is None:
-                outcomes[result] = [self.chance / reach, tuple(trail)]
-            else:
-                known[0] += self.chance / reach
+            outcomes.setdefault(result, [0.0, tuple(trail)])[0] += self.chance / reach
             calls += 1
             if calls > CALLS_BEFORE_MERGING:
                 if not merging and len(trail) >= DRAWS_BEFORE_MERGING:
                     raise NeedsMerging
                 if calls % CALLS_BETWEEN_ESTIMATES == 0:
                     self._check_size(calls, outcomes)
-            while len(trail) > len(prefix) and trail[-1] + 1 == widths[-1]:
+            while len(trail) > fixed:
+                trail[-1] += 1
+                if trail[-1] < widths[-1]:
+                    break
                 del trail[-1], widths[-1]
-            if len(trail) == len(prefix):
+            else:
                 return outcomes
-            trail[-1] += 1
 
     def _call(self, call: Any) -> Any:
         self.position, self.chance = 0, 1.0

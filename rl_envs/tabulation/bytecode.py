@@ -2,6 +2,7 @@
 
 import dis
 from functools import cache
+from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
@@ -46,6 +47,15 @@ def edits_containers(code: CodeType) -> bool:
 
 
 @cache
+def tests_booleans(code: CodeType) -> bool:
+    """Whether `code` or a function inside it has `is True` or `is False`."""
+    inner = (tests_booleans(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return any(inner) or any(
+        a.argrepr in ("True", "False") and b.opname == "IS_OP" for a, b in pairwise(instructions(code))
+    )
+
+
+@cache
 def printing_lines(code: CodeType) -> frozenset[int]:
     """The lines of the statements that are one call of `print` or of a logger."""
     lines, steps = set[int](), instructions(code)
@@ -56,6 +66,17 @@ def printing_lines(code: CodeType) -> frozenset[int]:
             if first and last and any(e.opcode in dis.hasname and e.argval in PRINTERS for e in begins):
                 lines.update(range(first, last + 1))
     return frozenset(lines)
+
+
+@cache
+def calls_with_empty_container(code: CodeType) -> frozenset[int]:
+    """The offsets of the calls whose one argument is `[]` or `{}`."""
+    offsets, steps = set[int](), instructions(code)
+    for index, each in enumerate(steps[:-3]):
+        if each.opname in ("BUILD_LIST", "BUILD_MAP") and each.arg == 0 and steps[index + 1].opname.endswith("CALL"):
+            after = next(step for step in steps[index + 1 :] if not step.opname.endswith("CALL"))
+            offsets.update(range(each.offset, after.offset) if steps[index + 1].arg == 1 else ())
+    return frozenset(offsets)
 
 
 @cache

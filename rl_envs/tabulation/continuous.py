@@ -33,8 +33,6 @@ def distribution(law: Law) -> Any:
 
 
 def share_below(law: Law, value: float) -> float:
-    if law is UNIFORM:
-        return value
     return math.erfc(-value / math.sqrt(2)) / 2 if law is NORMAL else float(distribution(law).cdf(value))
 
 
@@ -64,7 +62,7 @@ class Draw:
         self.law, self.low, self.high = law, 0.0, 1.0
 
     def is_below(self, value: float) -> bool:
-        share, low, high = share_below(self.law, value), self.low, self.high
+        share, low, high = value if self.law is UNIFORM else share_below(self.law, value), self.low, self.high
         if not low + NEGLIGIBLE < share < high - NEGLIGIBLE:
             return share > low + NEGLIGIBLE
         if BRANCHER.choose(((share - low) / (high - low), (high - share) / (high - low))):
@@ -100,16 +98,19 @@ class Continuous(StandIn):
         return next(iter(self.terms.items()))
 
     def __lt__(self, other: Any) -> Any:
+        if type(other) is float and len(self.terms) == 1:
+            ((draw, factor),) = self.terms.items()
+            return draw.is_below((other - self.offset) / factor) == (factor > 0)
         if type(other) is Continuous:
             return self - other < 0
         if type(other) is np.ndarray:
             limits = np.unique(other)
             above = bisect_right(limits, self)
             return other >= limits[above] if above < len(limits) else np.zeros(other.shape, bool)
-        if type(other) is not float and not _is_number(other):
+        if not _is_number(other):
             return NotImplemented
-        draw, factor = self._only_term()
-        return draw.is_below((float(other) - self.offset) / factor) == (factor > 0)
+        self._only_term()
+        return self < float(other)
 
     def __gt__(self, other: Any) -> Any:
         if type(other) is Continuous:

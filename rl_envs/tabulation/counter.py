@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from rl_envs.tabulation.unknown import ARITHMETIC, COMPARISONS, StandIn, Unknown
+from rl_envs.tabulation.unknown import ARITHMETIC, COMPARING, COMPARISONS, Source, StandIn, Unknown
 
 NUMBERS = (int, float, np.integer, np.floating)
 
 
-class Time:
+class Time(Source):
     """The steps taken so far in the episode, and the last such number for which all comparisons come out alike."""
 
     def __init__(self) -> None:
         self.now, self.until = 0, math.inf
         self.is_computed_with = False
         """Whether an outcome depends on more than comparisons of a counter."""
-        self.shares = False
 
     def keep(self) -> None:
         self.is_computed_with = True
@@ -46,9 +45,9 @@ class Counter(StandIn):
         return operation(*(each.value() if type(each) is Counter else each for each in operands))
 
     def _compare(self, operation: Any, other: Any) -> Any:
-        if self.compared_from_outside:
+        if COMPARING:
             return False
-        if type(other) is Counter or not isinstance(other, NUMBERS):
+        if type(other) is not int and not issubclass(type(other), NUMBERS):
             return NotImplemented if type(other) is Unknown else operation(self.value(), other)
         time, start, stride = self.time, self.start, self.stride
         answer, crossing = operation(start + stride * time.now, other), (other - start) / stride

@@ -4,19 +4,20 @@ import math
 import operator
 import random
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from rl_envs.tabulation.branching import BRANCHER
-from rl_envs.tabulation.continuous import MAX_WAYS, NORMAL, UNIFORM, continuous, distribution
+from rl_envs.tabulation.continuous import MAX_WAYS, NORMAL, UNIFORM, Continuous, Draw, continuous, distribution
 from rl_envs.tabulation.signals import Refusal
 
 TAIL = 1e-15
+MERGED = frozenset({int, str})
 
 
-@cache
+@lru_cache(maxsize=256)
 def _even(count: int) -> list[float]:
     if count > MAX_WAYS:
         raise Refusal(f"one draw can fall in {count:,} ways, which is over the limit of {MAX_WAYS:,}")
@@ -32,21 +33,27 @@ def below(count: Any) -> int:
 
 def pick(items: Sequence[Any], weights: Sequence[float] | None = None) -> int:
     """The index of one of `items`. Equal numbers or strings are one way to fall, so four tens are one ten."""
+    kinds = tuple(items) if len(items) <= MAX_WAYS and MERGED.issuperset(map(type, items)) else range(len(items))
+    indices, chances = _ways(kinds, weights and tuple(weights))
+    return indices[BRANCHER.choose(chances)]
+
+
+@lru_cache(maxsize=4096)
+def _ways(kinds: Sequence[Any], weights: tuple[float, ...] | None) -> tuple[list[int], list[float]]:
+    _even(len(kinds))
     ways: dict[Any, list[Any]] = {}
-    for index, item in enumerate(items):
-        if weight := 1 if weights is None else weights[index]:
-            ways.setdefault((type(item), item) if type(item) in (int, str) else index, [index, 0])[1] += weight
-    _even(len(ways))
-    indices, shares = zip(*ways.values(), strict=True)
-    total = sum(shares)
-    return int(indices[BRANCHER.choose([share / total for share in shares])])
+    for index, kind in enumerate(kinds):
+        if weight := weights[index] if weights else 1:
+            ways.setdefault(kind, [index, 0])[1] += weight
+    total = sum(share for _, share in ways.values())
+    return [index for index, _ in ways.values()], [share / total for _, share in ways.values()]
 
 
 def sample(items: Sequence[Any], count: int, weights: Sequence[float] | None = None) -> list[int]:
     """The indices of `count` different items, in the order drawn."""
     if count > len(items):
         raise ValueError("the sample is larger than what it is drawn from")
-    kinds = len({item if type(item) in (int, str) else (index,) for index, item in enumerate(items)})
+    kinds = len({item if type(item) in MERGED else (index,) for index, item in enumerate(items)})
     if math.perm(kinds, min(count, kinds, 20)) > 10 * MAX_WAYS:
         raise Refusal(f"{count} of {len(items)} items can be drawn in too many orders; draw each when it is needed")
     left, drawn = [1.0] * len(items) if weights is None else list(weights), []
@@ -116,6 +123,8 @@ class NumpyDraws:
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int, endpoint: bool = False) -> Any:
         low, high = (0, low) if high is None else (low, high)
+        if size is None and type(low) is type(high) is int:
+            return low + below(high - low + endpoint)
         return _each(lambda a, b: int(a) + below(int(b) - int(a) + endpoint), size, low, high, dtype=dtype)
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, *, shuffle: bool = True) -> Any:
@@ -125,7 +134,9 @@ class NumpyDraws:
             p = np.asarray(p, float).tolist()
             if len(p) != len(items) or min(p) < 0 or not abs(sum(p) - 1) < 1e-6:
                 raise ValueError("p must give a probability for each item, and sum to 1")
-        if replace or size is None:
+        if size is None:
+            index: Any = pick(items, p)
+        elif replace:
             index = _each(partial(pick, items, p), size, dtype=int)
         else:
             index = np.array(sample(items, int(np.prod(size)), p), int).reshape(size)
@@ -169,7 +180,7 @@ class PythonDraws:
     """The methods of `random.Random`."""
 
     def random(self) -> Any:
-        return continuous(UNIFORM)
+        return Continuous({Draw(UNIFORM): 1.0})
 
     def uniform(self, a: float, b: float) -> Any:
         return continuous(UNIFORM) * (b - a) + a
@@ -185,7 +196,7 @@ class PythonDraws:
         return below(2**k)
 
     def choice(self, seq: Sequence[Any]) -> Any:
-        return seq[pick([seq[index] for index in range(len(seq))])]
+        return seq[pick(seq)]
 
     def choices(self, population: Any, weights: Any = None, *, cum_weights: Any = None, k: int = 1) -> list[Any]:
         weights = weights if cum_weights is None else np.diff(list(cum_weights), prepend=0)
@@ -207,6 +218,10 @@ class PythonDraws:
     normalvariate, shuffle = gauss, NumpyDraws.shuffle
 
 
+def _refuse_bits(_: Any) -> None:
+    raise Refusal("the draws of a `bit_generator` cannot be seen")
+
+
 def _branching(real: type, draws: type, *arguments: Any) -> type:
     """A subclass of `real` that makes the `draws`, and refuses all others.
 
@@ -222,7 +237,7 @@ def _branching(real: type, draws: type, *arguments: Any) -> type:
                 return getattr(self.seeded, name)(*arguments, **options)
             if draw is None:
                 raise Refusal(f"the outcomes of `{name}` cannot be listed")
-            return draw(self, *arguments, **options)
+            return draw(self, *arguments, **options) if arguments or options else draw(self)
 
         return call
 
@@ -237,6 +252,7 @@ def _branching(real: type, draws: type, *arguments: Any) -> type:
         return type(self), (), vars(self)
 
     methods = {name: method(name) for name in dir(real) if name[0] != "_" and callable(getattr(real, name))}
+    methods["bit_generator"] = property(_refuse_bits)
     methods |= {each.__name__: each for each in (seed, __init__, __reduce_ex__)}
     return type(real.__name__, (real,), methods | {"__setstate__": lambda self, state: vars(self).update(state)})
 

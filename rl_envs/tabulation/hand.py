@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rl_envs.tabulation.signals import Restart
-from rl_envs.tabulation.unknown import ARITHMETIC, StandIn
+from rl_envs.tabulation.unknown import ARITHMETIC, COMPARING, StandIn
 
 ITEMS = frozenset({int, np.int64, str})
 MAX_QUESTIONS = 8
@@ -99,7 +99,7 @@ class Hand(StandIn):
         self.need()
 
     def __eq__(self, other: Any) -> bool:
-        return not self.compared_from_outside and self.need()
+        return not COMPARING and self.need()
 
     def __repr__(self) -> str:
         return "?" if self._is_only_printed() else self.need()

@@ -1,8 +1,8 @@
 """Changes to modules and objects that last only as long as a search."""
 
 import contextlib
-import threading
 from collections.abc import Iterator
+from threading import RLock, get_ident
 from typing import Any
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "(not set)"})()
@@ -12,7 +12,7 @@ class Patches:
     """Remembers what it replaces. One thread at a time can have patches in force."""
 
     def __init__(self) -> None:
-        self.lock, self._replaced = threading.RLock(), list[tuple[Any, Any, Any]]()
+        self.lock, self._replaced = RLock(), list[tuple[Any, Any, Any]]()
         self.thread: int | None = None
         self.diverted: dict[int, Any] = {}
         """By the id of a function, what replaces it, for code that has imported it under a name of its own."""
@@ -26,7 +26,7 @@ class Patches:
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         with self.lock:
-            count, outer, self.thread = len(self._replaced), self.thread, threading.get_ident()
+            count, outer, self.thread = len(self._replaced), self.thread, get_ident()
             diverted = dict(self.diverted)
             try:
                 yield
@@ -49,7 +49,8 @@ class Patches:
         original = namespace[name]
 
         def diverted(*arguments: Any, **options: Any) -> Any:
-            return (function if threading.get_ident() == self.thread else original)(*arguments, **options)
+            chosen = function if get_ident() == self.thread else original
+            return chosen(*arguments, **options) if options else chosen(*arguments)
 
         self.set(namespace, name, _like_class(original, diverted) if isinstance(original, type) else diverted)
         self.diverted[id(original)] = namespace[name]

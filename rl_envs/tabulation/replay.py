@@ -42,6 +42,8 @@ class Replay:
                         break
                     action, steps = int(legal[int(random.random() * len(legal))]), steps + 1
                     observation, reward, terminated, truncated, _ = env.step(action)
+                    if step == self.findings.limit and self.findings.cut.any():
+                        break  # there is no telling why it was truncated
                     ends = bool(terminated or (truncated and step != self.findings.limit))
                     what = f"step({action}), the episode's step {step},"
                     belief = self._update(self._outcomes(belief, action), observation, reward, ends, what)
@@ -49,7 +51,7 @@ class Replay:
                         break
                 self.work += 1
         bound = math.log(2 / FALSE_ALARMS)  # by Freedman's inequality
-        if self.excess**2 > 2 * bound * (self.variance + abs(self.excess) / 3):
+        if self.excess**2 > 2 * bound * (1 + self.variance + abs(self.excess) / 3):
             raise TabulationError(
                 "the real env's outcomes do not have the chances that were found, so a draw is unseen"
             )

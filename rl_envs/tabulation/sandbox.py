@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import datetime
+import gc
 import io
 import logging
 import os
@@ -22,7 +23,7 @@ from rl_envs.copying.generators import global_generators
 from rl_envs.global_random import GlobalRandom
 from rl_envs.tabulation.generators import BRANCHING
 from rl_envs.tabulation.patches import PATCHES
-from rl_envs.tabulation.signals import Refusal, Signal, TabulationError, env_frame, is_library
+from rl_envs.tabulation.signals import ENV_PACKAGES, Refusal, Signal, TabulationError, env_frame, is_library
 from rl_envs.tabulation.unknown import Unknown, Unseen
 from rl_envs.tabulation.variables import Variables
 from rl_envs.wrappers import wrappers_of
@@ -46,9 +47,13 @@ def sandbox(env: Any, branching: bool) -> Iterator[Variables]:
 
     :param branching: whether the brancher answers its draws. Otherwise they come from private, real generators.
     """
+    classes = [base for layer in (*wrappers_of(env), env.unwrapped) for base in type(layer).__mro__]
+    ENV_PACKAGES.update({base.__module__.partition(".")[0] for base in classes} - {"builtins", "typing", "abc"})
     with PATCHES.lock, GlobalRandom(0), PATCHES.scope(), _silence(env), _refusals(), contextlib.ExitStack() as cleanup:
         if torch := sys.modules.get("torch"):
             cleanup.callback(torch.set_rng_state, torch.get_rng_state())
+        cleanup.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(200_000)  # a search makes millions of objects, and hardly any cycles
         real_ones = global_generators()
         generators = _divert_draws() if branching else {id(each): each for each in real_ones}
         seeds, before = np.random.default_rng(0), _unseen_generators(*real_ones)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from rl_envs.tabulation.branching import BRANCHER, Outcomes, Trail
 from rl_envs.tabulation.signals import Refusal, Signal, TabulationError, TooLargeError
 from rl_envs.tabulation.snapshots import named_values
-from rl_envs.tabulation.stepping import TERMINATED, TRUNCATED, EnvError, Snapshot, Stepper, is_same
+from rl_envs.tabulation.stepping import TERMINATED, EnvError, Snapshot, Stepper, is_same
 
 MAX_OUTCOMES = 30_000_000
 MAX_DEPTH = 50_000
@@ -23,10 +23,11 @@ Entry = tuple[float, int, float, float, Trail]
 
 
 class Row(NamedTuple):
-    """The outcomes of each action from one snapshot, from step `first` to step `last`."""
+    """The outcomes of each action from one snapshot, from step `first` to step `last`, the least of `lasts`."""
 
     first: int
     last: float
+    lasts: list[float]
     actions: list[list[Entry]]
     nodes: frozenset[int]
     errors: dict[int, EnvError]
@@ -147,8 +148,8 @@ class Search:
         later = self._row(node, int(last) + 1)
         assert later is not None
         for before, after in zip(row.actions, later.actions, strict=True):
-            arrivals = [self.arrivals[entry[1]] for entry in after]
-            if not all(arrival[-1] for arrival in arrivals) or not is_same(self._seen(before), self._seen(after)):
+            one, other = self._seen(before), self._seen(after)
+            if not (all([self.arrivals[entry[1]][-1] for entry in after]) and (one == other or is_same(one, other))):
                 return False
         return True
 
@@ -156,8 +157,8 @@ class Search:
         """What an agent sees of the last step of an episode, apart from the flag `truncated`."""
         seen: Outcomes = {}
         for chance, node, reward, std, _ in entries:
-            _, *sight, ending = self.arrivals[node]
-            seen.setdefault((*sight, ending & ~TRUNCATED, reward, std), [0.0])[0] += chance
+            arrival = self.arrivals[node]
+            seen.setdefault((arrival[1:4], arrival[4] & TERMINATED, reward, std), [0.0])[0] += chance
         return seen
 
     def _row(self, node: int, step: int) -> Row | None:
@@ -170,7 +171,7 @@ class Search:
                 break
         else:
             calls = BRANCHER.calls
-            rows.append(row := self._try_actions(self.stepper.snapshots[number], step))
+            rows.append(row := self._try_actions(self.stepper.snapshots[number], step, *rows[-1:]))
             self._calls_in_rows += (BRANCHER.calls - calls) * (len(rows) == 1)
         for action, error in row.errors.items():
             if (mask or info_mask or b"\1" * self.n_actions)[action] or len(row.errors) == self.n_actions:
@@ -178,18 +179,24 @@ class Search:
                 raise EnvError(f"in the state {self.values(number)}, {error}. {advice}") from error.__cause__
         return row
 
-    def _try_actions(self, snapshot: Snapshot, step: int) -> Row:
-        time, actions, errors = self.stepper.time, [], {}
-        time.now, time.until = step, math.inf
+    def _try_actions(self, snapshot: Snapshot, step: int, earlier: Row | None = None) -> Row:
+        time, actions, lasts, errors = self.stepper.time, [], [], {}
         for action in range(self.n_actions):
+            if earlier and earlier.first <= step <= earlier.lasts[action] and not earlier.errors:
+                actions.append(earlier.actions[action])
+                lasts.append(earlier.lasts[action])
+                continue
+            time.now, time.until = step, math.inf
             try:
                 actions.append(self._entries(self.stepper.outcomes(snapshot, action)))
             except EnvError as error:
                 actions.append([])
                 errors[action] = error
+            lasts.append(time.until)
         if errors:  # as in any table, an action that cannot be taken acts as the first that can
             actions = [entries or next(filter(None, actions), []) for entries in actions]
-        return Row(step, time.until, actions, frozenset([entry[1] for each in actions for entry in each]), errors)
+        nodes = frozenset([entry[1] for entries in actions for entry in entries])
+        return Row(step, min(lasts), lasts, actions, nodes, errors)
 
     def _entries(self, outcomes: Outcomes) -> list[Entry]:
         entries = []

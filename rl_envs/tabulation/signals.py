@@ -1,11 +1,14 @@
 """The ways in which a call of the env is cut short."""
 
 import linecache
+import os
 import sys
+import sysconfig
+from functools import cache
 from pathlib import Path
 from types import FrameType
 
-LIBRARIES = {"numpy", "scipy", "torch", "pygame", "matplotlib", "PIL", "pandas", "numba", *sys.stdlib_module_names}
+ENV_PACKAGES: set[str] = set()
 
 
 class TabulationError(ValueError):
@@ -43,13 +46,21 @@ class Refusal(Signal):
 
 
 def is_library(module: str | None) -> bool:
-    """Whether a module is one that computes for envs, and keeps none of their state."""
+    """Whether a module only computes for envs: it is installed, and no env that has been met comes from its package."""
     module = module or "builtins"
-    is_ours = module.startswith(("rl_envs.tabulation", "rl_envs.compiled", "gymnasium.spaces", "gymnasium.utils"))
-    if is_ours or module.partition(".")[0] not in LIBRARIES:
-        return is_ours
-    file = getattr(sys.modules.get(module), "__file__", None)  # a user's file may be called code.py or queue.py
-    return file is None or module.partition(".")[0] not in sys.stdlib_module_names or file.startswith(sys.base_prefix)
+    if module.startswith(("rl_envs.tabulation", "rl_envs.compiled", "gymnasium.spaces", "gymnasium.utils", "_cython")):
+        return True
+    return module.partition(".")[0] not in ENV_PACKAGES and _is_installed(module)
+
+
+@cache
+def _is_installed(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if module == "__main__" or file is None:
+        return module.partition(".")[0] in sys.stdlib_module_names
+    return file.startswith(sysconfig.get_path("stdlib")) or not {"site-packages", "dist-packages"}.isdisjoint(
+        Path(file).parts
+    )
 
 
 def env_frame() -> FrameType | None:
@@ -66,4 +77,4 @@ def place(frame: FrameType, line: int) -> str:
     """A file, a line and its text, for a message."""
     file = frame.f_code.co_filename
     text = linecache.getline(file, line).strip()
-    return f"{Path(file).name}, line {line}" + f": {text}" * bool(text)
+    return f"{os.path.basename(file)}, line {line}" + f": {text}" * bool(text)

@@ -1,9 +1,8 @@
 """Turning an env's values into a form that can be compared, kept, and turned back into values."""
 
-import copyreg
 import enum
-from collections import deque
 from collections.abc import Iterator
+from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -13,20 +12,19 @@ from rl_envs.tabulation.continuous import Continuous
 from rl_envs.tabulation.counter import Counter, Time
 from rl_envs.tabulation.hand import ITEMS, Answers, Hand
 from rl_envs.tabulation.patches import MISSING
-from rl_envs.tabulation.signals import Refusal, Restart
-from rl_envs.tabulation.unknown import StandIn, Unknown
+from rl_envs.tabulation.signals import Refusal, Restart, is_library
+from rl_envs.tabulation.unknown import CAN_BE_LEFT_OUT, Source, StandIn, Unknown, has_objects, parts_of
 
 NUMPY_ATOMS = {np.dtype(code).type for code in "?bhilqBHILQefdU"}
 ATOMS = frozenset({int, float, bool, str, bytes, range, type(None), type(MISSING), type(...), *NUMPY_ATOMS})
 CODE = (type, ModuleType, CodeType, BuiltinFunctionType, enum.Enum, np.dtype, np.ufunc)
 FUNCTIONS = (FunctionType, type(np.random.default_rng))  # the second is Cython's
-CONTAINERS = (list, dict, set, deque, np.ndarray)
-CAN_BE_LEFT_OUT = (int, float, str, np.number, tuple, *CONTAINERS, StandIn)
 LEFT_OUT, COUNTER, HAND, KEPT = "left out", "step counter", "hand", "kept"
 MIDWAY = -1
+HEAP_TYPE = 1 << 9  # the flag of a class that was defined in Python
 
 
-class Attribute:
+class Attribute(Source):
     """A variable of the env, and the least that the state can hold of it, as far as the search has seen.
 
     At first it is left out. If that fails, a whole number is tried as a step counter, and a list as a hand. If that
@@ -39,8 +37,6 @@ class Attribute:
         self.start: int | None = None
         self.stride: int | None = None
         self.questions: list[tuple[str, Any]] = []
-        self.shares = False
-        """Whether it may hold a container that something else holds too."""
         self.parts: dict[str, Attribute] = {}
         self.sources = frozenset([self])
 
@@ -57,7 +53,7 @@ class Attribute:
         raise Restart
 
     def part(self, name: str) -> "Attribute":
-        return self.parts.get(name) or self.parts.setdefault(name, Attribute(f"{self.name}.{name}"))
+        return self.parts.setdefault(name, Attribute(f"{self.name}.{name}"))
 
     def family(self) -> Iterator["Attribute"]:
         """This attribute and all its parts."""
@@ -107,25 +103,27 @@ class Freezer:
             return self._counter(value, attribute)
         if role is HAND:
             return self._hand(value, attribute)
-        if kind is Unknown:
-            attribute.shares |= value.sources is not attribute.sources and any(each.shares for each in value.sources)
-        elif issubclass(kind, enum.Enum):
+        if issubclass(kind, enum.Enum):
             return self.freeze(value, attribute)
-        else:
+        if kind is not Unknown:
             attribute.kind = int if issubclass(kind, int | np.integer | Counter) else kind
+        if kind not in ATOMS:
             self.left_out.append((value, attribute))
         return attribute
 
     def finish(self) -> None:
         """What is left out must not be the same object as anything that is kept, or edits to it would be lost."""
         for value, attribute in self.left_out:
-            for part in containers_in(value):
+            for part in parts_of(value):
                 if type(part) is Hand:
                     part.need()
-                if id(part) in self.seen or id(part) in self.shared:
-                    if part is value or part is getattr(value, "base", None) or attribute.role is HAND:
+                elif type(part) is Unknown:
+                    attribute.learn(shares=any(source.shares for source in part.sources))
+                elif id(part) in self.seen or id(part) in self.shared:
+                    if part is value or (type(value) is np.ndarray and part is value.base):
                         attribute.need()
-                    attribute.shares = True
+                    attribute.learn(shares=True)
+            attribute.learn(has_objects=has_objects(value))
 
     def _counter(self, value: Any, attribute: Attribute) -> Attribute:
         if self.steps == 0:
@@ -154,7 +152,7 @@ class Freezer:
     def freeze(self, value: Any, attribute: Attribute) -> Any:
         """`value` in a hashable form. `attribute` is where it was found."""
         kind = type(value)
-        if is_plain(value):
+        if kind in ATOMS or (kind is tuple and ATOMS.issuperset(map(type, value))):
             return value
         if (same := self.shared.get(id(value))) is not None:
             return same
@@ -176,6 +174,8 @@ class Freezer:
             return self._array(value, attribute)
         if kind is dict:
             return DICT, *self._items(value, attribute)
+        if _is_ordinary(kind):
+            return INSTANCE, kind, *self._items(vars(value), attribute)
         if kind is set and all(map(is_plain, value)):
             return SET, frozenset(value)
         return self._object(value, attribute)
@@ -197,10 +197,16 @@ class Freezer:
     def _all(self, values: Any, attribute: Attribute) -> Any:
         return values if ATOMS.issuperset(map(type, values)) else [self.freeze(each, attribute) for each in values]
 
-    def _items(self, items: dict[Any, Any], attribute: Attribute) -> Iterator[Any]:
+    def _items(self, items: dict[Any, Any], attribute: Attribute) -> list[Any]:
+        frozen: list[Any] = []
         for key, value in items.items():
-            yield self.freeze(key, attribute)
-            yield self.attribute(value, attribute.part(key)) if type(key) is str else self.freeze(value, attribute)
+            if type(key) is not str:
+                frozen += self.freeze(key, attribute), self.freeze(value, attribute)
+            elif (part := attribute.parts.get(key) or attribute.part(key)).role is KEPT and type(value) in ATOMS:
+                frozen += key, value
+            else:
+                frozen += key, self.attribute(value, part)
+        return frozen
 
     def _array(self, array: Any, attribute: Attribute) -> Any:
         base = array.base
@@ -217,8 +223,7 @@ class Freezer:
             make, arguments, state, items, pairs = (*value.__reduce_ex__(4), None, None, None)[:5]
         except Exception:
             raise Refusal(f"{attribute} holds a {type(value).__name__}, which cannot be restored") from None
-        literal = self.literal
-        self.literal |= make is not copyreg.__newobj__ or hasattr(value, "__setstate__")  # type: ignore[attr-defined]
+        literal, self.literal = self.literal, True
         parts = make, arguments, state, items and list(items), pairs and list(pairs)
         frozen = OBJECT, *[self.freeze(part, attribute) for part in parts]
         self.literal = literal
@@ -272,6 +277,11 @@ class Thawer:
         made.update(zip(thawed, thawed, strict=True))
         return made
 
+    def _instance(self, kind: type, *items: Any) -> Any:
+        made = self._new(object.__new__(kind))
+        vars(made).update(zip(items[::2], map(self.thaw, items[1::2]), strict=True))
+        return made
+
     def _objects(self, shape: Any, *items: Any) -> Any:
         made = self._new(np.empty(shape, object))
         for index, item in enumerate(items):
@@ -305,6 +315,7 @@ class Thawer:
 LIST, DICT, OBJECTS, VIEW, OBJECT = map(
     Tag, (Thawer._list, Thawer._dict, Thawer._objects, Thawer._view, Thawer._object)
 )
+INSTANCE = Tag(Thawer._instance)
 TUPLE = Tag(lambda thawer, *items: tuple(map(thawer.thaw, items)))
 SET = Tag(lambda thawer, items: thawer._new(set(items)))
 ARRAY = Tag(lambda thawer, shape, dtype, data: thawer._new(np.frombuffer(data, dtype).reshape(shape).copy()))
@@ -313,32 +324,28 @@ AGAIN = Tag(lambda thawer, index: thawer.made[index])
 RESULT = Attribute("the observation", KEPT)
 
 
+@cache
+def _is_ordinary(kind: type) -> bool:
+    """Whether all that an instance holds is in its `__dict__`."""
+    return (
+        not is_library(kind.__module__)
+        and all(
+            base is object or (base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__")) for base in kind.__mro__
+        )
+        and kind.__new__ is object.__new__
+    )
+
+
 def is_plain(value: Any) -> bool:
     """Whether `value` is its own frozen form."""
     return type(value) in ATOMS or (type(value) is tuple and ATOMS.issuperset(map(type, value)))
 
 
-def containers_in(value: Any) -> Iterator[Any]:
-    """`value` and all inside it that can be edited."""
-    found, seen = [value], set()
-    for each in found:
-        kind = type(each)
-        if kind in ATOMS or kind is Unknown or id(each) in seen:
-            continue
-        seen.add(id(each))
-        if kind is not tuple:
-            yield each
-        if kind is np.ndarray:
-            found += [each.base, *(each.flat if each.dtype.hasobject else ())]
-        elif issubclass(kind, (tuple, *CONTAINERS)):
-            found += each.values() if issubclass(kind, dict) else each
-
-
 def named_values(name: str, frozen: Any) -> Iterator[tuple[str, Any]]:
     """The kept values in a frozen attribute, with those of an object or a dict each under its own name."""
     tag = frozen[0] if type(frozen) is tuple and frozen else None
-    if tag is OBJECT and frozen[3] is not None:
-        yield from named_values(name, frozen[3])
+    if tag is INSTANCE and frozen[2:]:
+        yield from named_values(name, (DICT, *frozen[2:]))
     elif tag is DICT and frozen[1:] and all(type(key) is str for key in frozen[1::2]):
         for key, part in zip(frozen[1::2], frozen[2::2], strict=True):
             yield from named_values(f"{name}.{key}", part)
@@ -358,6 +365,8 @@ def readable(frozen: Any) -> Any:
     tag, *rest = frozen if frozen and type(frozen[0]) is Tag else (TUPLE, *frozen)
     if tag is ARRAY:
         return _readable_object(np.frombuffer(rest[2], rest[1]).reshape(rest[0]))
+    if tag is INSTANCE:
+        return rest[0].__name__, *readable((DICT, *rest[1:]))
     if tag is DICT:
         pairs = zip(map(readable, rest[::2]), map(readable, rest[1::2]), strict=True)
         return tuple(pair for pair in pairs if pair[1] is not ...)

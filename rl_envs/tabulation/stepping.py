@@ -3,6 +3,7 @@
 import math
 import traceback
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
@@ -53,6 +54,11 @@ class Stepper:
     ) -> None:
         self.env, self.variables, self.time, self.state = env, variables, time, state
         self.changing = list(variables.changing.values())
+        self._places = [variable[:3] for variable in self.changing]
+        self._roles = [
+            (index, each, each.role is KEPT, each.role is LEFT_OUT and each.sources)
+            for index, (*_, each) in enumerate(self.changing)
+        ]
         self.read_mask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self.snapshots: list[Snapshot] = []
         self.numbers: dict[Hashable, int] = {}
@@ -69,8 +75,7 @@ class Stepper:
 
     def outcomes(self, snapshot: Snapshot, action: int | None) -> Outcomes:
         """The results of an action, or of a reset if that is None."""
-        self.load(snapshot)
-        self.action = action
+        self.load(snapshot, action)
         try:
             return BRANCHER.outcomes(self.call, action in self.looping)
         except NeedsMerging:
@@ -80,24 +85,27 @@ class Stepper:
     def rehearse(self, random: Random, steps: Iterator[int]) -> None:
         """Play at random. Most of what makes a search start again is met here, at less cost."""
         snapshot = first = self.snapshot()
-        self.action, self.time.now = None, 0
+        action, self.time.now = None, 0
         for _ in steps:
-            self.load(snapshot)
+            self.load(snapshot, action)
             try:
                 (number, *_, ending), _ = BRANCHER.sample(self.call, random)
             except (EnvError, Refusal):  # the search will find out whether it matters
                 Signal.raised.clear()
                 number, ending = 0, TERMINATED
             if ending or self.time.now >= REHEARSED_STEPS:
-                snapshot, self.action, self.time.now = first, None, 0
+                snapshot, action, self.time.now = first, None, 0
             else:
-                self.time.now += self.action is not None
-                snapshot, self.action = self.snapshots[number], random.randrange(int(self.env.action_space.n))
+                self.time.now += action is not None
+                snapshot, action = self.snapshots[number], random.randrange(int(self.env.action_space.n))
         self.variables.check_all()
         self.variables.restore()
 
-    def load(self, snapshot: Snapshot) -> None:
-        """Make calls begin from `snapshot`. Values that cannot be edited are thawed only once."""
+    def load(self, snapshot: Snapshot, action: int | None) -> None:
+        """Make calls take `action` from `snapshot`. Values that cannot be edited are thawed only once."""
+        self.action, self.method = action, self.env.reset if action is None else self.env.step
+        if action in self.looping:
+            self.method = partial(self.loops.call, self.method)
         if snapshot is not self._loaded:
             self._loaded, self._fixed, self._fresh, thawer = snapshot, [], [], Thawer(self.time)
             for (live, name, _, _), frozen in zip(self.changing, snapshot, strict=True):
@@ -116,10 +124,9 @@ class Stepper:
         action, ending, reward = self.action, GOES_ON, 0.0
         try:
             if action is None:
-                observation, info = self.loops.call(self.env.reset) if action in self.looping else self.env.reset()
+                observation, info = self.method()
             else:
-                result = self.loops.call(self.env.step, action) if action in self.looping else self.env.step(action)
-                observation, reward, terminated, truncated, info = result
+                observation, reward, terminated, truncated, info = self.method(action)
                 if terminated is not False or truncated is not False:
                     ending = TERMINATED * bool(_known(terminated)) + TRUNCATED * bool(_known(truncated))
                 if type(reward) is not float and type(reward) is not int:
@@ -133,7 +140,7 @@ class Stepper:
             self._explain(error)
         if Signal.raised:
             raise Signal.raised[0]
-        snapshot = self.snapshot(None if ending else int(action is not None))
+        snapshot = self.snapshot(None if ending else 0 if action is None else 1)
         if type(observation) not in ATOMS:
             observation = self._freezer.observation(observation)
         key = snapshot if self.state is None else (chosen, bool(ending))
@@ -147,9 +154,9 @@ class Stepper:
     def values(self) -> list[Any]:
         """The variables that change, after a check that no others have."""
         values = []
-        for live, name, expected, _ in self.changing:
-            values.append(value := live.get(name, MISSING))
-            expected[name] = value
+        for live, name, expected in self._places:
+            value = expected[name] = live.get(name, MISSING)
+            values.append(value)
             if value is MISSING:
                 del expected[name]
         self.variables.check()
@@ -158,11 +165,14 @@ class Stepper:
     def snapshot(self, steps: int | None = None) -> Snapshot:
         """The variables now. `steps` is as for a `Freezer`."""
         values, freezer = self.values(), self._freezer
-        freezer.steps = steps
         try:
-            for index, (_, _, _, attribute) in enumerate(self.changing):
-                if attribute.role is not KEPT or type(values[index]) not in ATOMS:
-                    values[index] = freezer.attribute(values[index], attribute)
+            for index, attribute, is_kept, sources in self._roles:
+                kind = type(value := values[index])
+                if kind is Unknown and value.sources is sources:
+                    values[index] = attribute
+                elif not (is_kept and kind in ATOMS):
+                    freezer.steps = steps
+                    values[index] = freezer.attribute(value, attribute)
             if freezer.left_out:
                 freezer.finish()
         finally:
@@ -199,10 +209,10 @@ class Stepper:
         if Signal.raised:
             raise Signal.raised[0]
         self.values()
-        frames = [
-            each for each in traceback.walk_tb(error.__traceback__) if not is_library(each[0].f_globals["__name__"])
-        ]
-        if not BRANCHER.guessed and isinstance(error, TypeError | AttributeError):
+        every = list(traceback.walk_tb(error.__traceback__))
+        frames = [each for each in every if not is_library(each[0].f_globals.get("__name__"))]
+        in_library = not frames or frames[-1] != every[-1]
+        if not BRANCHER.guessed and (in_library or isinstance(error, TypeError | AttributeError)):
             for frame, _ in frames[::-1]:
                 for attribute in self.attributes():
                     if attribute.role is not KEPT and attribute.name.rpartition(".")[2] in names_used(frame.f_code):

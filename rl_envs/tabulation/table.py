@@ -29,7 +29,7 @@ class Graph:
         self.n_actions, layers = search.n_actions, search.layers
         self.sights: dict[Sight, int] = {}
         sights = [self.sights.setdefault(Sight(*arrival[1:4]), len(self.sights)) for arrival in search.arrivals]
-        stop = Row(0, math.inf, [[(1.0, -1, 0.0, 0.0, ())]] * self.n_actions, frozenset(), {})
+        stop = Row(0, math.inf, [], [[(1.0, -1, 0.0, 0.0, ())]] * self.n_actions, frozenset(), {})
         distinct = list({id(layer): layer for layer in layers}.values())
         rows = {id(row): row or stop for layer in [{0: None}, *distinct] for row in layer.values()}
         numbers = {key: number for number, key in enumerate(rows)}
@@ -62,7 +62,7 @@ class Graph:
                 start[state] = chance
                 self.start_trails.setdefault(state, trail)
         self.start = np.pad(starts[0], (0, len(self.node) - len(starts[0])))
-        self._find_routes()
+        self._find_routes(np.flatnonzero(starts.any(axis=0)))
         self.limit = self._time_limit(search.limit)
         self.cut = (self.ending == TRUNCATED) & (self.depth < (self.limit or math.inf) if self.is_level else True)
         """The states in which the env truncates an episode for another reason than time."""
@@ -82,10 +82,11 @@ class Graph:
             np.copyto(states[span], state_of[nodes[span]], where=nodes[span] >= 0)
         return states
 
-    def _find_routes(self) -> None:
+    def _find_routes(self, frontier: Array) -> None:
         """The fewest steps to each state, and the outcome by which it is then reached."""
-        self.depth, self.arrival = np.where(self.start > 0, 0, -1), np.full(len(self.start), -1)
-        frontier, firsts, depth = np.flatnonzero(self.start), self.offsets[:: self.n_actions], 0
+        self.depth, self.arrival = np.full((2, len(self.start)), -1)
+        firsts, depth = self.offsets[:: self.n_actions], 0
+        self.depth[frontier] = 0
         while len(frontier):
             outcomes = spans(firsts[frontier], firsts[frontier + 1] - firsts[frontier])
             outcomes = outcomes[self.depth[self.next[outcomes]] < 0][::-1]
@@ -95,7 +96,7 @@ class Graph:
 
     def _time_limit(self, known: float) -> int | None:
         """The known limit, or the step at which all episodes that are still running are truncated."""
-        goes_on = (self.acts & (self.depth >= 0))[self.source] & ((self.ending & TERMINATED) == 0)[self.next]
+        goes_on = self.acts[self.source] & ((self.ending & TERMINATED) == 0)[self.next]
         self.is_level = bool((self.depth[self.next] == self.depth[self.source] + 1)[goes_on].all())
         last = self.depth[self.acts].max() + 1
         at_last = self.ending[self.next[(self.acts & (self.depth == last - 1))[self.source]]]
@@ -112,7 +113,8 @@ class Graph:
         random = np.random.Generator(np.random.PCG64(0))
         action = np.repeat(np.arange(len(self.offsets) - 1) % self.n_actions, np.diff(self.offsets))
         label = _mixed(
-            _mixed(_mixed(action.astype(np.uint64)) + self.rewards.view(np.uint64)) + self.stds.view(np.uint64)
+            _mixed(_mixed((2 * action + self.ends).astype(np.uint64)) + (self.rewards + 0.0).view(np.uint64))
+            + self.stds.view(np.uint64)
         )
         weights = (self.chances * 2.0**50).round().astype(np.uint64)
         for _ in range(MAX_MERGING_WORK // len(self.next)):

@@ -5,30 +5,32 @@ outcome. That is the proof that a counter, a total or a log is not part of the s
 """
 
 import builtins
+import enum
 import sys
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from rl_envs.tabulation.branching import BRANCHER
-from rl_envs.tabulation.bytecode import EDITORS, REMOVERS, printing_lines
+from rl_envs.tabulation.bytecode import EDITORS, REMOVERS, calls_with_empty_container, printing_lines
 from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import Refusal, Restart, env_frame
 
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-READERS = {"copy", "get", "count", "sum", "mean", "max", "min", "any", "all", "item", "astype", "tolist", "flatten"}
-PURE_NUMPY = {"mean", "sum", "std", "max", "min", "round", "clip", "copy", "append", "count_nonzero", "array_equal"}
-UNCHANGING = (int, float, str, bytes, np.generic, type(None))
+READERS = {"copy", "count", "sum", "mean", "max", "min", "item", "astype", "tolist", "flatten"}
+PURE_NUMPY = {"mean", "sum", "std", "max", "min", "round", "clip", "copy", "append", "count_nonzero"}
+COMPARING: list[bool] = []
+"""Not empty while the search compares variables. A stand-in then simply equals nothing else."""
+CONTAINERS = (list, dict, set, deque, np.ndarray)
 
 
 class StandIn:
     """Something that the env is given in the place of a value."""
 
     __slots__ = ()
-    compared_from_outside = False
-    """While set, a stand-in simply equals nothing else."""
 
     def through(self, builtin: Any) -> Any:
         """The result of one of Python's functions that would insist on a real value."""
@@ -46,6 +48,9 @@ class StandIn:
     def _is_only_printed(self) -> bool:
         frame = env_frame()
         return frame is not None and frame.f_lineno in printing_lines(frame.f_code)
+
+
+CAN_BE_LEFT_OUT = (int, float, str, np.number, tuple, *CONTAINERS, StandIn)
 
 
 class Builtin:
@@ -75,16 +80,55 @@ class Builtin:
     __ror__ = __or__
 
 
-class Unseen:
-    """The source of a value that no table can hold, such as the time of day."""
+class Source:
+    """What an unknown value was computed from."""
 
     shares = False
+    """Whether it may hold a container that something else holds too."""
+    has_objects = False
+    """Whether it may hold None, a boolean or another object that the env could test with `is`, which has no hook."""
+
+    def keep(self) -> None:
+        """Put more of it into the state."""
+        raise NotImplementedError
+
+    def learn(self, shares: bool = False, has_objects: bool = False) -> None:
+        if shares > self.shares or has_objects > self.has_objects:
+            self.shares, self.has_objects = self.shares or shares, self.has_objects or has_objects
+            raise Restart
+
+
+class Unseen(Source):
+    """The source of a value that no table can hold, such as the time of day."""
 
     def __init__(self, cause: str) -> None:
         self.cause = cause
 
     def keep(self) -> None:
         raise Refusal(self.cause)
+
+
+def parts_of(value: Any) -> Iterator[Any]:
+    """`value`, and all that is in it if it is a container."""
+    found, seen = [value], set()
+    for each in found:
+        yield each
+        if issubclass(kind := type(each), (tuple, *CONTAINERS)) and id(each) not in seen:
+            seen.add(id(each))
+            if issubclass(kind, np.ndarray):
+                found += [*[each.base] * (each.base is not None), *(each.flat if each.dtype.hasobject else ())]
+            else:
+                found += each.values() if issubclass(kind, dict) else each
+
+
+def has_objects(value: Any) -> bool:
+    """See `Source.has_objects`."""
+    return any(
+        any(source.has_objects for source in part.sources)
+        if (kind := type(part)) is Unknown
+        else issubclass(kind, bool | enum.Enum) or not issubclass(kind, CAN_BE_LEFT_OUT)
+        for part in parts_of(value)
+    )
 
 
 class Unknown(StandIn):
@@ -95,6 +139,8 @@ class Unknown(StandIn):
     """
 
     __slots__ = ("sources", "whole")
+    booleans_are_tested = False
+    """Whether the env's code has `is True` or `is False`, so that a comparison must give a real boolean."""
 
     def __init__(self, sources: frozenset[Any], whole: bool = False) -> None:
         self.sources, self.whole = sources, whole
@@ -114,6 +160,11 @@ class Unknown(StandIn):
                 sources = sources | other.sources
         return Unknown(sources)
 
+    def _combine(self, other: Any) -> "Unknown":
+        if issubclass(type(other), (tuple, *CONTAINERS)):  # as in `log + [entry]`
+            self._store(other)
+        return self._derive(other)
+
     def _may_fail(self, *others: Any) -> "Unknown":
         """For an operation that raises on some values, which matters if the env catches that."""
         frame: Any = sys._getframe(1)
@@ -123,14 +174,31 @@ class Unknown(StandIn):
             frame = frame.f_back
         return self._derive(*others)
 
-    def _store(self, *values: Any) -> None:
+    def _item(self, *keys: Any) -> "Unknown":
+        return self.need() if has_objects(self) else self._may_fail(*keys)
+
+    def _get(self, key: Any, default: Any = None) -> "Unknown":
+        return self.need() if has_objects([self, default]) else self._derive(key, default)
+
+    def _compare(self, *others: Any) -> "Unknown":
+        return self.need() if Unknown.booleans_are_tested and not COMPARING else self._derive(*others)
+
+    def _store(self, *values: Any, **named: Any) -> None:
         if not self.whole and any(source.shares for source in self.sources):
             self.need()  # this part may also be a part of the state
-        if not all(type(value) is Unknown or issubclass(type(value), UNCHANGING) for value in values):
-            for source in self.sources:
-                source.shares = True
+        shares = any(
+            any(source.shares for source in part.sources) if type(part) is Unknown else type(part) in CONTAINERS
+            for value in (*values, *named.values())
+            for part in parts_of(value)
+        )
+        if shares and (frame := env_frame()):
+            shares = frame.f_lasti not in calls_with_empty_container(frame.f_code)
+        for source in self.sources:
+            source.learn(shares, has_objects([values, named]))
 
     def _add_in_place(self, other: Any) -> "Unknown":
+        if self.whole and type(other) in (int, float):
+            return Unknown(self.sources)
         self._store(other)
         return self._derive(other)
 
@@ -141,17 +209,19 @@ class Unknown(StandIn):
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name in EDITORS:
             return self._store
+        if name in ("get", "any", "all"):
+            return self._get if name == "get" else self._compare
         if name in READERS:
             return self._derive
         if name in REMOVERS:
-            return lambda *values: self._store(*values) or self._may_fail(*values)  # type: ignore[func-returns-value]
+            return lambda *values: self._store(*values) or self._item(*values)  # type: ignore[func-returns-value]
         self.need()
 
     def through(self, builtin: Any) -> Any:
-        return self.need() if builtin is type else self._derive()
+        return self.need() if builtin is type or (builtin in (max, min) and has_objects(self)) else self._derive()
 
     def __bool__(self) -> bool:
-        return not self.compared_from_outside and BRANCHER.guess(self)
+        return not COMPARING and BRANCHER.guess(self)
 
     def __float__(self) -> NoReturn:
         self._reroute("float")
@@ -184,15 +254,15 @@ class Unknown(StandIn):
     __format__ = __repr__
     __hash__ = __index__ = __delitem__ = __call__ = __reduce_ex__ = need
     __neg__ = __pos__ = __abs__ = __invert__ = __round__ = __floor__ = __ceil__ = __copy__ = __deepcopy__ = _derive
-    __getitem__ = _may_fail
+    __getitem__ = _item
     __class__ = property(need)  # type: ignore[assignment]  # which `isinstance` asks for
 
 
 for _name in ARITHMETIC:
-    _method = Unknown._may_fail if _name in ("truediv", "floordiv", "mod") else Unknown._derive
-    setattr(Unknown, f"__{_name}__", Unknown._derive)
+    _method = Unknown._may_fail if _name in ("truediv", "floordiv", "mod") else Unknown._combine
+    setattr(Unknown, f"__{_name}__", Unknown._combine)
     setattr(Unknown, f"__r{_name}__", _method)
     setattr(Unknown, f"__i{_name}__", Unknown._add_in_place)
 for _name in COMPARISONS:
-    setattr(Unknown, f"__{_name}__", Unknown._derive)
+    setattr(Unknown, f"__{_name}__", Unknown._compare)
 Sequence.register(Unknown)  # so that a `match` statement asks for its length

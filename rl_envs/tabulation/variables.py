@@ -4,6 +4,7 @@ Everything is taken to be constant, and is watched. A variable that changes is f
 """
 
 import copy
+import copyreg
 import logging
 import pickle
 from collections import defaultdict, deque
@@ -15,12 +16,13 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rl_envs.tabulation.bytecode import edits_containers, names_used
+from rl_envs.copying.generators import GENERATORS
+from rl_envs.tabulation.bytecode import edits_containers, names_used, tests_booleans
 from rl_envs.tabulation.generators import BRANCHING
 from rl_envs.tabulation.patches import MISSING, PATCHES, assign
 from rl_envs.tabulation.signals import Refusal, Restart, is_library
 from rl_envs.tabulation.snapshots import ATOMS, CODE, Attribute, Same, is_plain
-from rl_envs.tabulation.unknown import Builtin, StandIn
+from rl_envs.tabulation.unknown import COMPARING, Builtin, Unknown
 
 ITEMS_PER_CALL = 400  # larger constants are compared less often, unless code that edits containers names them
 NOT_RUN = {"__init__", "render", "close"}
@@ -110,6 +112,7 @@ class Variables:
         self._waiting += [(env.unwrapped, "", None), (env, type(env).__name__, None)]
         self._waiting += [(generator, "the global generator", None) for generator in generators]
         self._find()
+        Unknown.booleans_are_tested = any(tests_booleans(function.__code__) for function in self.functions)
         self._plan_checks()
 
     def _find(self) -> None:
@@ -217,7 +220,7 @@ class Variables:
         ):
             if hasattr(value, "__dict__"):
                 self._add_namespace(vars(value), lambda name: prefix + name)
-            if slots := [name for name in dir(kind) if type(getattr(kind, name, None)).__name__ == "member_descriptor"]:
+            if slots := copyreg._slotnames(kind):  # type: ignore[attr-defined]
                 self._add_namespace(Fields(value, slots), lambda name: prefix + name)
         elif not callable(value) and (contents := _pickled(value)) is not None:
             self.constants[id(value)] = Constant(value, contents, _pickled, 100 + len(contents))
@@ -269,18 +272,18 @@ class Variables:
 
     def _plan_checks(self) -> None:
         """Decide what is compared after every call, and how often all the rest is."""
-        codes = [function.__code__ for function in self.functions]
+        codes = [function.__code__ for function in self.functions if function.__module__ != "gymnasium.core"]
         assigned = set[str]().union(*(names_used(c, kind) for c in codes for kind in ("STORE_GLOBAL", "STORE_ATTR")))
         edited = set[str]().union(*(code.co_names for code in codes if edits_containers(code)))
-        anything = "setattr" in self._names
-        watched = [
-            each
-            for each in self.namespaces
-            if type(each.live) is not Fields
-            or type(each.live.owner) is CellType
-            or anything
-            or not assigned.isdisjoint(each.live.names)
-        ]
+        reaches_classes = {"type", "__class__"} & self._names or any("cls" in code.co_varnames for code in codes)
+
+        def may_be_assigned(live: Any) -> bool:
+            if type(live) is not Fields or type(live.owner) is CellType or "setattr" in self._names:
+                return True
+            is_named = not isinstance(live.owner, type) or reaches_classes or live.owner.__name__ in self._names
+            return bool(is_named and assigned.intersection(live.names))
+
+        watched = [each for each in self.namespaces if may_be_assigned(each.live)]
         sizes: dict[Holder, int] = defaultdict(int)
         for key, constant in self.constants.items():
             for holder in self._holders[key]:
@@ -294,18 +297,18 @@ class Variables:
         self._live = [each.live for each in watched] + [each.value for each in often if each.read is None]
         self._expected = [each.expected for each in watched] + [each.contents for each in often if each.read is None]
         self._read = [each for each in often if each.read is not None]
-        self._period = self._countdown = 500 + rest // 4 + len(self.constants) * 5
+        self._period = self._countdown = 4000 + rest // 4 + len(self.constants) * 5
 
     def check(self) -> None:
         """After a call: if a constant has changed, take it for a variable, and start again."""
-        StandIn.compared_from_outside = True
+        COMPARING.append(True)
         try:
             same = self._live == self._expected
             for value, contents, read, _ in self._read:
                 same = same and read(value) == contents  # type: ignore[misc]
         except ValueError:  # an array was replaced
             same = False
-        StandIn.compared_from_outside = False
+        COMPARING.clear()
         self._countdown -= 1
         if not (same and self._countdown):
             self.check_all()
@@ -321,6 +324,11 @@ class Variables:
             if (index, name) not in self.changing
         }
         edited = [key for key, constant in self.constants.items() if _has_changed(constant)]
+        for key in edited:
+            if _is_generator(self.constants[key].value):
+                index, name = min(self._holders[key])
+                label = self.namespaces[index].label(name)
+                raise Refusal(f"the draws of the generator in `{label}` cannot be seen; use `self.np_random`")
         changed |= dict.fromkeys(holder for key in edited for holder in sorted(self._holders[key]))
         if not changed:
             return
@@ -372,6 +380,10 @@ class Variables:
 _BITS = np.random.PCG64(0)
 
 
+def _is_generator(value: Any) -> bool:
+    return isinstance(value, GENERATORS) or type(value).__name__ == "Generator"  # the second is PyTorch's
+
+
 def _differences(live: Any, saved: dict[str, Any]) -> list[str]:
     now = live.copy()
     return [name for name in now | saved if now.get(name, MISSING) is not saved.get(name, MISSING)]
@@ -386,13 +398,13 @@ def _pickled(value: Any) -> bytes | None:
 
 def _has_changed(constant: Constant) -> bool:
     value, contents, read, _ = constant
-    StandIn.compared_from_outside = True
+    COMPARING.append(True)
     try:
         return bool((value if read is None else read(value)) != contents)
     except ValueError:
         return True
     finally:
-        StandIn.compared_from_outside = False
+        COMPARING.clear()
 
 
 def _put_back(constant: Constant) -> None:
