@@ -52,6 +52,7 @@ def solve(
     facts |= {name: getattr(solution, name) for name in ("start_value", "converged", "error_bound", "reason")}
     if average_reward:
         facts |= {"gain": solution.gain, "gain_error_bound": solution.gain_error_bound}
+    facts |= {"hidden": solution.model.hidden} if solution.model.hidden else {}
     if json:
         print(json_text(facts | {"v": solution.v, "policy": solution.policy}))
         return
@@ -68,6 +69,7 @@ def solve(
         for s in states[:STATES_PRINTED]
     ]
     notes = [f"{STATES_PRINTED} of {len(states):,} are shown; --json gives all."] * (len(states) > STATES_PRINTED)
+    notes += solution.model.notes
     reach = "no time limit" if horizon is None else f"a horizon of {horizon:,}"
     print(Summary.of([TextTable("Reachable states", ("state", "optimal actions", "value"), rows, notes, n_names=2)]))
     if average_reward:

@@ -171,6 +171,7 @@ def _new(name: str, env: gym.Env[Any, Any], settings: list[str] | None, policy: 
         return options.make_agent(name, env, settings, policy, seed)
     from rl_agents import planning
 
+    planning.model_of(env)  # only --tabulate tabulates an env that is shown
     chosen = parse_settings(settings)
     if planner == "policy-iteration":
         chosen.setdefault("initial_policy", planning.policy_table(None, env))

@@ -11,6 +11,7 @@ import gymnasium as gym
 
 from rl_agents.experiments.streams import private_streams, seed_for
 from rl_envs.copying import copy_env, reseed
+from rl_envs.tabulation import TabulatedEnv
 from rl_envs.twins import twin_of
 
 
@@ -71,7 +72,8 @@ def env_factories_of(envs: Any) -> dict[str, EnvFactory]:
 
 
 def _name_of(env: gym.Env[Any, Any]) -> str:
-    return getattr(env.unwrapped.spec, "id", type(env.unwrapped).__name__)
+    bare = env.unwrapped
+    return getattr(bare.spec, "id", bare.name if isinstance(bare, TabulatedEnv) else type(bare).__name__)
 
 
 def is_restored_by_a_seed(env: Any) -> bool:

@@ -187,7 +187,7 @@ class SweepResults:
             [f"{outcome.runs[0].seed} to {outcome.runs[-1].seed} ({kind})", *figures(outcome)]
             for kind, outcome in (("search", ranked[0][1]), ("fresh", chosen))
         ]
-        notes = [f"The optimal policy returns {figure(chosen.optimal)}."] * chosen.exact
+        notes = [f"The optimal policy returns {figure(chosen.optimal)}."] * chosen.exact + [*chosen.task.notes]
         notes += [
             f"The best {name} is the {end} tried, at the grid's edge: a better one may lie beyond."
             for name, end in self.at_edge.items()

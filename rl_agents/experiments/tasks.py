@@ -29,6 +29,8 @@ class Task:
     n_eval_episodes: int
     baselines: Baselines
     threshold: float
+    notes: tuple[str, ...] = ()
+    """What a report of the optimum must add."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process must work out the fingerprint for itself."""
@@ -71,7 +73,8 @@ def make_task(
     registered = math.nan if registered > baselines.optimal else registered
     threshold = registered if threshold is None else checks.number("threshold", threshold)
     settings = env_settings_of(env) | {"time_limit": time_limit(env)}
-    return Task(name, envs, settings, points, evaluator.horizon, episodes, baselines, threshold)
+    notes = tuple(model_of(env).notes) if evaluator.exact else ()
+    return Task(name, envs, settings, points, evaluator.horizon, episodes, baselines, threshold, notes)
 
 
 def _same_table(*envs: gym.Env[Any, Any]) -> bool:

@@ -40,6 +40,14 @@ class Model:
     steps: Array | None = None
     """If the number of steps taken is a part of the state, that number in each state."""
 
+    @property
+    def notes(self) -> list[str]:
+        """What every report of this problem's optimum must add."""
+        hidden = ", ".join(self.hidden)
+        return [f"The observations hide {hidden}, so the optimum is that of a player who sees everything."] * bool(
+            hidden
+        )
+
     def observations(self, states: Array | None = None) -> Any:
         """The batch of observations of `states`, by default all of them."""
         states = np.arange(self.mdp.n_states) if states is None else states

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from hashlib import blake2b
+from itertools import cycle
 from typing import Any
 
 import gymnasium as gym
@@ -14,9 +15,10 @@ from rl_envs.compiled import Array
 
 
 class StateIndex:
-    """Finds the states of a model by their observations."""
+    """Finds the states of a model by their observations. `values` helps where they differ in the steps taken."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, values: Array | None = None) -> None:
+        self.steps, self.values = model.steps, np.zeros(model.mdp.n_states) if values is None else values
         self.space, self.n_states = model.observation_space, model.mdp.n_states
         self.candidates: dict[bytes, list[int]] | None = None
         if model.observe is not None:
@@ -27,8 +29,11 @@ class StateIndex:
             met = reachable(model.mdp)
             self.candidates = {key: [s for s in group if met[s]] or group[:1] for key, group in groups.items()}
 
-    def states(self, observation: Any, table: Array) -> Any:
-        """The state of one observation, or of each in a batch. States that look alike must agree in `table`."""
+    def states(self, observation: Any, table: Array, steps: Any = None) -> Any:
+        """The state of one observation, or of each in a batch. States that look alike must agree in `table`.
+
+        :param steps: how many steps each episode has taken, if that is known.
+        """
         if self.candidates is None:
             if isinstance(observation, int | np.integer) and 0 <= observation < self.n_states:
                 return np.int64(observation)
@@ -37,10 +42,11 @@ class StateIndex:
                 raise ValueError(f"observation {observation!r} is outside {self.space}")
             return states.astype(np.int64)[()]
         rows, found = _numbers(self.space, observation), []
-        for row in np.atleast_2d(rows):
+        for row, step in zip(np.atleast_2d(rows), cycle(np.ravel(steps))):
             group = self.candidates.get(_key(row))
             if group is None:
                 raise ValueError(f"no state has the observation {row}")
+            group = group if self.steps is None else self._at_step(np.array(group), self.steps[group], step)
             if len(group) > 1 and not np.allclose(table[group], table[group[0]], rtol=1e-9, atol=0):
                 raise ValueError(
                     f"states {group[:5]} share the observation {row} but not the answer; "
@@ -48,6 +54,13 @@ class StateIndex:
                 )
             found.append(group[0])
         return np.array(found, np.int64).reshape(rows.shape[:-1])[()]
+
+    def _at_step(self, group: Array, steps: Array, step: int | None) -> list[int]:
+        """If the step is not known, take the last at which time has cost nothing yet: its policy wastes no steps."""
+        if step is None:
+            as_good = np.isclose(self.values[group], self.values[group[steps.argmin()]], rtol=1e-12, atol=0)
+            step = steps[as_good].max()
+        return group[steps == steps[abs(steps - step).argmin()]].tolist()  # type: ignore[no-any-return]
 
 
 def _key(row: Array) -> bytes:

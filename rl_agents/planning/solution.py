@@ -119,14 +119,17 @@ class Solution:
         """The action for one observation or a batch, and the next `state`, as in Stable-Baselines3.
 
         :param observation: what the env returned.
-        :param state: with a horizon, pass back what the last call returned: it counts the episode's steps.
+        :param state: with a horizon, or a step count in the state, pass back what the last call returned: it counts steps.
         :param episode_start: which envs have just been reset.
         :param deterministic: whether a stochastic policy takes its likeliest action.
         """
-        if self.timetable is not None and self.horizon is not None:
-            states = self._index.states(observation, self.policy)
-            steps = np.zeros_like(states) if state is None else state[0]
-            steps = steps if episode_start is None else np.where(np.reshape(episode_start, np.shape(states)), 0, steps)
+        if self.timetable is not None or (self.model.steps is not None and self.stochastic is None):
+            steps = 0 if state is None else state[0]
+            steps = steps if episode_start is None else np.where(episode_start, 0, steps)
+            states = self._index.states(observation, self.policy, None if state is None else steps)
+            steps = np.broadcast_to(np.ravel(steps), np.size(states)).reshape(np.shape(states))
+            if self.timetable is None or self.horizon is None:
+                return self.policy[states], (steps + 1,)
             return self.timetable.at(states, self.horizon - steps), (steps + 1,)
         if deterministic or self.stochastic is None:
             return self._look_up(self.policy, observation), state
@@ -154,13 +157,14 @@ class Solution:
 
     @cached_property
     def _index(self) -> StateIndex:
-        return StateIndex(self.model)
+        return StateIndex(self.model, self.v)
 
     @cached_property
     def _random(self) -> np.random.Generator:
         return np.random.default_rng()
 
     def __repr__(self) -> str:
+        words = ". ".join([self.reason, *self.model.notes])
         if self.gains.size:
-            return f"Solution(gain={self.gain:.10g}, gain_error_bound={self.gain_error_bound:.2g}, {self.reason})"
-        return f"Solution(start_value={self.start_value:.10g}, error_bound={self.error_bound:.2g}, {self.reason})"
+            return f"Solution(gain={self.gain:.10g}, gain_error_bound={self.gain_error_bound:.2g}, {words})"
+        return f"Solution(start_value={self.start_value:.10g}, error_bound={self.error_bound:.2g}, {words})"

@@ -87,8 +87,12 @@ def _draw_runs(axes: Any, position: int, outcome: Outcome) -> None:
     axes.hlines(returns.mean(), position - 0.4, position + 0.4, color=_look(position)["color"], linewidth=1.5)
 
 
+def _optimal_label(outcome: Outcome) -> str:
+    return "optimal, seeing everything" if outcome.task.notes else "optimal"
+
+
 def _draw_baselines(axes: Any, outcome: Outcome) -> dict[tuple[int, str], Any]:
-    levels = ("optimal", outcome.optimal, "--"), ("random", outcome.random, ":")
+    levels = (_optimal_label(outcome), outcome.optimal, "--"), ("random", outcome.random, ":")
     return {
         (-1, name): axes.axhline(value, color=INK, linestyle=dashes, linewidth=1, zorder=1.5)
         for name, value, dashes in levels
@@ -138,7 +142,7 @@ def sensitivity(results: "SweepResults") -> Figure:
             **_look(1),
         )
         if first.exact:
-            legend[2, "optimal"] = axes.axhline(first.optimal, color=INK, linestyle="--", linewidth=1)
+            legend[2, _optimal_label(first)] = axes.axhline(first.optimal, color=INK, linestyle="--", linewidth=1)
         axes.set_xlabel(_label(name))
         shown += [*mean, *fresh, first.optimal]
     _fit_returns(panels[0], np.array([*shown, first.random] if np.isnan(shown).all() else shown))

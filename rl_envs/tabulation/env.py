@@ -22,10 +22,11 @@ class Findings:
 
     def __init__(self, original: Any, search: Search, graph: Graph) -> None:
         numbers, chosen, self.is_indexed = graph.numbering(original.observation_space)
-        self.name, self.limit = type(original.unwrapped).__name__, graph.limit
+        self.name = getattr(original.unwrapped.spec, "id", type(original.unwrapped).__name__)
+        self.limit = graph.limit
         self.pictures = Pictures(original, graph, chosen)
         self.acts, self.cut, self.sight = graph.acts[chosen] & (chosen >= 0), graph.cut[chosen], graph.sight[chosen]
-        self.steps = graph.step[chosen] if len(search.layers) > 1 else None
+        steps = graph.step[chosen] if len(search.layers) > 1 else graph.depth[chosen] * graph.is_level
         self.observations = [Thawer(Time()).thaw(sight.observation) for sight in graph.sights]
         self.batch = _stacked(original.observation_space, self.observations)
         masks, self.info_masks = (self._masks([each[i] for each in graph.sights], search.n_actions) for i in (1, 2))
@@ -35,7 +36,11 @@ class Findings:
         self.snapshot = np.where(chosen < 0, -1, graph.snapshot[chosen])
         self.values = {number: search.values(number) for number in np.unique(self.snapshot).tolist() if number >= 0}
         self.names = self._telling_names()
-        self.hidden = self._hidden([sight.observation for sight in graph.sights], graph.depth[chosen] * graph.is_level)
+        looks = _numbered([sight.observation for sight in graph.sights])[self.sight]
+        looks_and_steps = looks + (looks.max() + 1) * steps.astype(np.int64)
+        self.hidden = self._hidden(looks_and_steps)
+        tells_apart = len(np.unique(looks[self.acts])) < len(np.unique(looks_and_steps[self.acts]))
+        self.steps = steps if tells_apart or len(search.layers) > 1 else None
 
     def _masks(self, masks: list[bytes | None], n_actions: int) -> Array | None:
         if not any(masks):
@@ -60,12 +65,10 @@ class Findings:
         }
         return tuple(names)
 
-    def _hidden(self, observations: list[Any], steps: Array) -> tuple[str, ...]:
+    def _hidden(self, looks: Array) -> tuple[str, ...]:
         """The attributes that differ between states that look alike. A player can count steps, so those do not."""
-        numbers, states = dict[Any, int](), np.flatnonzero(self.acts)
-        looks = np.array([numbers.setdefault(each, len(numbers)) for each in observations])[self.sight]
-        looks = (looks + len(numbers) * (steps if self.steps is None else self.steps).astype(np.int64))[states]
-        _, firsts, groups = np.unique(looks, return_index=True, return_inverse=True)
+        states = np.flatnonzero(self.acts)
+        _, firsts, groups = np.unique(looks[states], return_index=True, return_inverse=True)
         one, other = self.snapshot[states], self.snapshot[states[firsts[groups]]]
         pairs = [divmod(pair, 2**32) for pair in np.unique((one * 2**32 + other)[one != other]).tolist()]
         differences = (self.values[one].items() ^ self.values[other].items() for one, other in pairs)
@@ -87,7 +90,7 @@ class TabulatedEnv(FiniteEnv):
         mode = original.render_mode if original.render_mode in modes else None
         super().__init__(findings.mdp, mode, None if findings.is_indexed else original.observation_space)
         self.name = findings.name
-        """The name of the original's class."""
+        """The original's id, or else the name of its class."""
         self.time_limit = findings.limit
         """The step at which episodes are truncated, if there is one."""
         self.hidden = findings.hidden
@@ -134,13 +137,13 @@ class TabulatedEnv(FiniteEnv):
         return env if self.time_limit is None else wrappers.TimeLimit(env, self.time_limit)
 
     def make_vec(self, num_envs: int, autoreset_mode: Any = "NextStep") -> gym.vector.VectorEnv[Any, Any, Any]:
-        """A native vector env of `num_envs` copies, with the time limit."""
-        from rl_envs.vector import FiniteVectorEnv
+        """A vector env of `num_envs` copies with the time limit. It is a native one unless episodes are cut early."""
+        from rl_envs.tabulation.vector import TabulatedVectorEnv
 
-        if self._findings.cut.any() or self.observation_space.shape is None:
+        if self._findings.cut.any():
             copies = [lambda: copy_env(self).with_wrappers()] * num_envs
             return gym.vector.SyncVectorEnv(copies, autoreset_mode=gym.vector.AutoresetMode(autoreset_mode))
-        return FiniteVectorEnv(self, num_envs, self.time_limit, autoreset_mode)
+        return TabulatedVectorEnv(self, num_envs, self.time_limit, autoreset_mode)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_handles": {}}
@@ -154,6 +157,11 @@ class EarlyTruncation(gym.Wrapper[Any, Any, Any, Any]):
         table: Any = self.env.unwrapped
         cut = bool(table._findings.cut[table.state])
         return observation, reward, terminated and not cut, cut, info
+
+
+def _numbered(items: list[Any]) -> Array:
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items])
 
 
 def _stacked(space: Any, observations: list[Any]) -> Any:

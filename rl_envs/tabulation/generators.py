@@ -11,7 +11,9 @@ import numpy as np
 
 from rl_envs.tabulation.branching import BRANCHER
 from rl_envs.tabulation.continuous import MAX_WAYS, NORMAL, UNIFORM, Continuous, Draw, continuous, distribution
+from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import Refusal
+from rl_envs.tabulation.unknown import Unknown
 
 TAIL = 1e-15
 MERGED = frozenset({int, str})
@@ -218,6 +220,14 @@ class PythonDraws:
     normalvariate, shuffle = gauss, NumpyDraws.shuffle
 
 
+def seeded(real: Any, seed: Any) -> Any:
+    """A real generator with a fixed seed."""
+    if type(seed) is Unknown:
+        seed.need()
+    with PATCHES.suspended():  # NumPy's draws from the operating system before it takes the seed
+        return real(seed)
+
+
 def _refuse_bits(_: Any) -> None:
     raise Refusal("the draws of a `bit_generator` cannot be seen")
 
@@ -242,7 +252,7 @@ def _branching(real: type, draws: type, *arguments: Any) -> type:
         return call
 
     def seed(self: Any, seed: Any = None, a: Any = None) -> None:
-        self.seeded = None if seed is None and a is None else real(a if seed is None else seed)
+        self.seeded = None if seed is None and a is None else seeded(real, a if seed is None else seed)
 
     def __init__(self: Any) -> None:
         real.__init__(self, *arguments)  # type: ignore[misc]

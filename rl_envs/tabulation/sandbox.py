@@ -21,7 +21,7 @@ from gymnasium.utils import seeding
 
 from rl_envs.copying.generators import global_generators
 from rl_envs.global_random import GlobalRandom
-from rl_envs.tabulation.generators import BRANCHING
+from rl_envs.tabulation.generators import BRANCHING, seeded
 from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import ENV_PACKAGES, Refusal, Signal, TabulationError, env_frame, is_library
 from rl_envs.tabulation.unknown import Unknown, Unseen
@@ -119,7 +119,7 @@ def _divert_draws() -> dict[int, Any]:
     for module, real in zip((random, np.random), global_generators(), strict=False):
         generator = generators[id(real)] = BRANCHING[type(real)]()
         for name in vars(module).keys() & vars(type(generator)).keys() | {"ranf", "sample"} & vars(module).keys():
-            if name[0] != "_":
+            if name[0] != "_" and name != "bit_generator":
                 PATCHES.divert(vars(module), name, getattr(generator, name, generator.random))
     for each in vars(sys.modules.get("scipy.stats", sys)).values():
         if id(getattr(each, "_random_state", None)) in generators:
@@ -141,9 +141,7 @@ def _divert_draws() -> dict[int, Any]:
 
 
 def _make_generator(real: Any, unseeded: Any, seed: Any = None) -> Any:
-    if type(seed) is Unknown:
-        seed.need()
-    return unseeded() if seed is None else real(seed)
+    return unseeded() if seed is None else seeded(real, seed)
 
 
 def _urandom(real: Any, size: int) -> Any:

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 from rl_envs.tabulation.branching import BRANCHER, Outcomes, Trail
 from rl_envs.tabulation.signals import Refusal, Signal, TabulationError, TooLargeError
-from rl_envs.tabulation.snapshots import named_values
+from rl_envs.tabulation.snapshots import COUNTER, named_values
 from rl_envs.tabulation.stepping import TERMINATED, EnvError, Snapshot, Stepper, is_same
 
 MAX_OUTCOMES = 30_000_000
 MAX_DEPTH = 50_000
+MAX_RESETS = 100  # results of a reset that differ only in what an episode has left behind
 SPARE_STATES = 1000  # the search goes beyond a time limit until it has found as many states again, and these
 
 Entry = tuple[float, int, float, float, Trail]
@@ -63,6 +64,8 @@ class Search:
             if not any(is_same(found, known) for known in self._resets):
                 self._resets.append(found)
                 self.starts.append(self._entries(found))
+                if len(self._resets) > MAX_RESETS:
+                    raise self.left_behind(-1)
                 if len(self._resets) > 2 * count:
                     break
         self.stepper.values()
@@ -232,12 +235,13 @@ class Search:
 
     def too_large(self, cause: str) -> TooLargeError:
         count, seen = len(self.stepper.snapshots), dict[str, set[Any]]()
-        for number in range(0, count, stride := 1 + count // 5000):
+        for number in range(0, count, 1 + count // 5000):
             for name, value in self.values(number).items():
                 seen.setdefault(name, set()).add(value)
-        if seen:
-            name = max(seen, key=lambda name: len(seen[name]))
-            cause += f"; `{name}` keeps growing, with {len(seen[name]):,} values in {count // stride:,} of the states"
+        sizes = {name: len(values) for name, values in seen.items()}
+        sizes |= {each.name: len(self.layers) for each in self.stepper.attributes() if each.role is COUNTER}
+        if sizes and max(sizes.values()) > 1:
+            cause += f"; `{max(sizes, key=lambda name: sizes[name])}` keeps growing"
         return TooLargeError(f"{cause}. Bound it, or leave it out with `state=` if it makes no difference")
 
     def _check_chosen_state(self) -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import FrameType
 
 ENV_PACKAGES: set[str] = set()
+CALLERS = {f"rl_envs.tabulation{module}" for module in ("", ".stepping", ".pictures", ".cache")}
+"""The modules that call the env. No frame beyond theirs is the env's."""
 
 
 class TabulationError(ValueError):
@@ -67,7 +69,7 @@ def env_frame() -> FrameType | None:
     """The innermost frame of the env's own code, if that is running."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_library(frame.f_globals.get("__name__")):
-        if frame.f_globals.get("__name__") == "rl_envs.tabulation.stepping":
+        if frame.f_globals.get("__name__") in CALLERS:
             return None
         frame = frame.f_back
     return frame

@@ -13,7 +13,7 @@ from rl_envs.tabulation.counter import Counter, Time
 from rl_envs.tabulation.hand import ITEMS, Answers, Hand
 from rl_envs.tabulation.patches import MISSING
 from rl_envs.tabulation.signals import Refusal, Restart, is_library
-from rl_envs.tabulation.unknown import CAN_BE_LEFT_OUT, Source, StandIn, Unknown, has_objects, parts_of
+from rl_envs.tabulation.unknown import CAN_BE_LEFT_OUT, Holds, Source, StandIn, Unknown, held_by, parts_of
 
 NUMPY_ATOMS = {np.dtype(code).type for code in "?bhilqBHILQefdU"}
 ATOMS = frozenset({int, float, bool, str, bytes, range, type(None), type(MISSING), type(...), *NUMPY_ATOMS})
@@ -117,13 +117,11 @@ class Freezer:
             for part in parts_of(value):
                 if type(part) is Hand:
                     part.need()
-                elif type(part) is Unknown:
-                    attribute.learn(shares=any(source.shares for source in part.sources))
                 elif id(part) in self.seen or id(part) in self.shared:
                     if part is value or (type(value) is np.ndarray and part is value.base):
                         attribute.need()
-                    attribute.learn(shares=True)
-            attribute.learn(has_objects=has_objects(value))
+                    attribute.learn(Holds.SHARED)
+            attribute.learn(held_by(value))
 
     def _counter(self, value: Any, attribute: Attribute) -> Attribute:
         if self.steps == 0:

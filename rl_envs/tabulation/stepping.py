@@ -247,10 +247,10 @@ class Stepper:
         return starts
 
     def _learned(self) -> Any:
-        roles = [
-            (each.role, each.stride, len(each.questions)) for each in self.attributes() if each.role is not LEFT_OUT
-        ]
-        return roles, len(self.variables.changing), self.time.is_computed_with
+        """What is known about the attributes. If it changes, all results so far are void."""
+        facts = [(each.role, each.holds.value, len(each.questions)) for each in self.attributes()]
+        news = [fact for fact in facts if fact != (LEFT_OUT, 0, 0)]
+        return news, len(self.variables.changing), self.time.is_computed_with
 
 
 def _masked(frozen: Any, probe: Attribute) -> Any:

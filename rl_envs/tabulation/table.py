@@ -129,9 +129,7 @@ class Graph:
     def numbering(self, space: Any) -> tuple[Array, Array, bool]:
         """Each state's number in the table, a state for each number, and whether the numbers are the observations."""
         classes = self.classes
-        order = np.lexsort(
-            (self.depth, ~self.acts, self.depth < 0)
-        )  # a state in which the agent acts, and that is reached early
+        order = np.lexsort((self.depth, ~self.acts))  # first those in which the agent acts, and which come early
         firsts = order[np.sort(np.unique(classes[order], return_index=True)[1])]
         observations = [sight.observation for sight in self.sights]
         fits = type(space) is spaces.Discrete and space.start == 0 and space.n <= len(firsts) + MAX_UNUSED_STATES

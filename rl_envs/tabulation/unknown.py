@@ -16,7 +16,7 @@ import numpy as np
 from rl_envs.tabulation.branching import BRANCHER
 from rl_envs.tabulation.bytecode import EDITORS, REMOVERS, calls_with_empty_container, printing_lines
 from rl_envs.tabulation.patches import PATCHES
-from rl_envs.tabulation.signals import Refusal, Restart, env_frame
+from rl_envs.tabulation.signals import CALLERS, Refusal, Restart, env_frame
 
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
@@ -80,21 +80,27 @@ class Builtin:
     __ror__ = __or__
 
 
+class Holds(enum.Flag):
+    """What an unknown value may be or hold, where that is more than a number or text."""
+
+    NOTHING_MORE = 0
+    CONTAINERS = enum.auto()
+    SHARED = enum.auto()  # a container that the state may hold too, so that an edit of it cannot be dropped
+    OBJECTS = enum.auto()  # None, a boolean or anything else that the env could test with `is`, which has no hook
+
+
 class Source:
     """What an unknown value was computed from."""
 
-    shares = False
-    """Whether it may hold a container that something else holds too."""
-    has_objects = False
-    """Whether it may hold None, a boolean or another object that the env could test with `is`, which has no hook."""
+    holds = Holds.NOTHING_MORE
 
     def keep(self) -> None:
         """Put more of it into the state."""
         raise NotImplementedError
 
-    def learn(self, shares: bool = False, has_objects: bool = False) -> None:
-        if shares > self.shares or has_objects > self.has_objects:
-            self.shares, self.has_objects = self.shares or shares, self.has_objects or has_objects
+    def learn(self, holds: Holds) -> None:
+        if holds not in self.holds:
+            self.holds |= holds
             raise Restart
 
 
@@ -121,14 +127,17 @@ def parts_of(value: Any) -> Iterator[Any]:
                 found += each.values() if issubclass(kind, dict) else each
 
 
-def has_objects(value: Any) -> bool:
-    """See `Source.has_objects`."""
-    return any(
-        any(source.has_objects for source in part.sources)
-        if (kind := type(part)) is Unknown
-        else issubclass(kind, bool | enum.Enum) or not issubclass(kind, CAN_BE_LEFT_OUT)
-        for part in parts_of(value)
-    )
+def held_by(*values: Any) -> Holds:
+    holds = Holds.NOTHING_MORE
+    for part in (part for value in values if type(value) not in (int, float) for part in parts_of(value)):
+        if (kind := type(part)) is Unknown:
+            for source in part.sources:
+                holds |= source.holds
+        elif issubclass(kind, (tuple, *CONTAINERS)):
+            holds |= Holds.CONTAINERS
+        elif issubclass(kind, bool | enum.Enum) or not issubclass(kind, CAN_BE_LEFT_OUT):
+            holds |= Holds.OBJECTS
+    return holds
 
 
 class Unknown(StandIn):
@@ -158,43 +167,40 @@ class Unknown(StandIn):
         for other in others:
             if type(other) is Unknown:
                 sources = sources | other.sources
+            elif issubclass(type(other), list | np.ndarray) and not COMPARING:  # as in `log + [entry]`
+                for source in self.sources:
+                    source.learn(held_by(other) | Holds.SHARED)
         return Unknown(sources)
-
-    def _combine(self, other: Any) -> "Unknown":
-        if issubclass(type(other), (tuple, *CONTAINERS)):  # as in `log + [entry]`
-            self._store(other)
-        return self._derive(other)
 
     def _may_fail(self, *others: Any) -> "Unknown":
         """For an operation that raises on some values, which matters if the env catches that."""
         frame: Any = sys._getframe(1)
-        while frame is not None and frame.f_globals.get("__name__") != "rl_envs.tabulation.stepping":
+        while frame is not None and frame.f_globals.get("__name__") not in CALLERS:
             if frame.f_code.co_exceptiontable and not frame.f_globals.get("__name__", "").startswith("rl_envs."):
                 self.need()
             frame = frame.f_back
         return self._derive(*others)
 
     def _item(self, *keys: Any) -> "Unknown":
-        return self.need() if has_objects(self) else self._may_fail(*keys)
+        return self.need() if Holds.OBJECTS in held_by(self) else self._may_fail(*keys)
 
     def _get(self, key: Any, default: Any = None) -> "Unknown":
-        return self.need() if has_objects([self, default]) else self._derive(key, default)
+        return self.need() if Holds.OBJECTS in held_by(self, default) else self._derive(key, default)
 
-    def _compare(self, *others: Any) -> "Unknown":
-        return self.need() if Unknown.booleans_are_tested and not COMPARING else self._derive(*others)
+    def _compare(self, *others: Any) -> Any:
+        if COMPARING or not Unknown.booleans_are_tested:
+            return self._derive(*others)
+        return self.need() if Holds.CONTAINERS in held_by(self, *others) else bool(self._derive(*others))
 
     def _store(self, *values: Any, **named: Any) -> None:
-        if not self.whole and any(source.shares for source in self.sources):
-            self.need()  # this part may also be a part of the state
-        shares = any(
-            any(source.shares for source in part.sources) if type(part) is Unknown else type(part) in CONTAINERS
-            for value in (*values, *named.values())
-            for part in parts_of(value)
-        )
-        if shares and (frame := env_frame()):
-            shares = frame.f_lasti not in calls_with_empty_container(frame.f_code)
+        if not self.whole and Holds.SHARED in held_by(self):
+            self.need()
+        holds, frame = held_by(*values, *named.values()), env_frame()
+        if any(type(part) in CONTAINERS for part in parts_of((*values, *named.values()))):
+            is_new = frame is not None and frame.f_lasti in calls_with_empty_container(frame.f_code)
+            holds |= Holds.NOTHING_MORE if is_new else Holds.SHARED
         for source in self.sources:
-            source.learn(shares, has_objects([values, named]))
+            source.learn(holds)
 
     def _add_in_place(self, other: Any) -> "Unknown":
         if self.whole and type(other) in (int, float):
@@ -218,7 +224,11 @@ class Unknown(StandIn):
         self.need()
 
     def through(self, builtin: Any) -> Any:
-        return self.need() if builtin is type or (builtin in (max, min) and has_objects(self)) else self._derive()
+        return (
+            self.need()
+            if builtin is type or (builtin in (max, min) and Holds.OBJECTS in held_by(self))
+            else self._derive()
+        )
 
     def __bool__(self) -> bool:
         return not COMPARING and BRANCHER.guess(self)
@@ -259,8 +269,8 @@ class Unknown(StandIn):
 
 
 for _name in ARITHMETIC:
-    _method = Unknown._may_fail if _name in ("truediv", "floordiv", "mod") else Unknown._combine
-    setattr(Unknown, f"__{_name}__", Unknown._combine)
+    _method = Unknown._may_fail if _name in ("truediv", "floordiv", "mod") else Unknown._derive
+    setattr(Unknown, f"__{_name}__", Unknown._derive)
     setattr(Unknown, f"__r{_name}__", _method)
     setattr(Unknown, f"__i{_name}__", Unknown._add_in_place)
 for _name in COMPARISONS:

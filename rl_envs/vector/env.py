@@ -156,10 +156,13 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
     def _reset_ended(self) -> dict[str, Any]:
         ended = self._arrays.ended.copy()
         last = np.full(self.num_envs, None)
-        last[ended] = np.fromiter(self._observations()[ended], object)
+        last[ended] = np.fromiter(self._last_observations(ended), object)
         finals = {"final_obs": last, "_final_obs": ended, "final_info": self._infos(ended), "_final_info": ended.copy()}
         self._reset_copies(ended)
         return finals | self._infos()
+
+    def _last_observations(self, ended: Array) -> Any:
+        return self._observations()[ended]
 
     def _view(self, index: int) -> Any:
         """A single env that shows one copy as it is now."""

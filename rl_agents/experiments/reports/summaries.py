@@ -51,6 +51,7 @@ def returns_table(outcomes: list[Outcome]) -> TextTable:
     notes = [
         f"policy: the final deterministic policy's return within {task.horizon:,} steps, {how}.",
         "online: the return while learning, over the last tenth of the steps.",
+        *task.notes,
     ]
     header = "agent", "policy", "95% interval", "worst", "best", "online", "95% interval"
     return TextTable(heading(first), header, rows, notes)
