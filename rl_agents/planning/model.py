@@ -43,10 +43,8 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What every report of this problem's optimum must add."""
-        hidden = ", ".join(self.hidden)
-        return [f"The observations hide {hidden}, so the optimum is that of a player who sees everything."] * bool(
-            hidden
-        )
+        whose = "so the optimum is that of a player who sees everything"
+        return [f"The observations hide {', '.join(self.hidden)}, {whose}."] if self.hidden else []
 
     def observations(self, states: Array | None = None) -> Any:
         """The batch of observations of `states`, by default all of them."""

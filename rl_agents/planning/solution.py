@@ -119,7 +119,7 @@ class Solution:
         """The action for one observation or a batch, and the next `state`, as in Stable-Baselines3.
 
         :param observation: what the env returned.
-        :param state: with a horizon, or a step count in the state, pass back what the last call returned: it counts steps.
+        :param state: where time matters, pass back what the last call returned: it counts the episode's steps.
         :param episode_start: which envs have just been reset.
         :param deterministic: whether a stochastic policy takes its likeliest action.
         """

@@ -13,23 +13,35 @@ from rl_envs.tabulation.branching import BRANCHER
 from rl_envs.tabulation.continuous import MAX_WAYS, NORMAL, UNIFORM, Continuous, Draw, continuous, distribution
 from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import Refusal
-from rl_envs.tabulation.unknown import Unknown
+from rl_envs.tabulation.unknown import Unknown, Unseen
 
 TAIL = 1e-15
 MERGED = frozenset({int, str})
 
 
+def _too_many(count: int) -> str:
+    return f"one draw can fall in {count:,} ways, which is over the limit of {MAX_WAYS:,}"
+
+
 @lru_cache(maxsize=256)
 def _even(count: int) -> list[float]:
     if count > MAX_WAYS:
-        raise Refusal(f"one draw can fall in {count:,} ways, which is over the limit of {MAX_WAYS:,}")
+        raise Refusal(_too_many(count))
     if count < 1:
         raise ValueError("there is nothing to draw from")
     return [1 / count] * count
 
 
-def below(count: Any) -> int:
+class WideDraw(Unseen):
+    """A whole number with too many values to list. It can still be logged, or be the seed of one generator."""
+
+    is_spent = False
+
+
+def below(count: Any) -> Any:
     """One of the whole numbers from 0 up to `count`."""
+    if count > MAX_WAYS:
+        return Unknown(frozenset([WideDraw(_too_many(count))]))
     return BRANCHER.choose(_even(int(count)))
 
 
@@ -192,7 +204,7 @@ class PythonDraws:
 
     def randrange(self, start: int, stop: int | None = None, step: int = 1) -> int:
         values = range(start) if stop is None else range(start, stop, step)
-        return values[below(len(values))]
+        return values.start + values.step * below(len(values))
 
     def getrandbits(self, k: int) -> int:
         return below(2**k)
@@ -221,9 +233,14 @@ class PythonDraws:
 
 
 def seeded(real: Any, seed: Any) -> Any:
-    """A real generator with a fixed seed."""
+    """A real generator with a fixed seed, or None if there is no seed or it is itself a new draw."""
     if type(seed) is Unknown:
-        seed.need()
+        for source in seed.sources:
+            if type(source) is not WideDraw or source.is_spent:
+                seed.need()
+            source.is_spent = True
+    if seed is None or type(seed) is Unknown:
+        return None
     with PATCHES.suspended():  # NumPy's draws from the operating system before it takes the seed
         return real(seed)
 
@@ -252,7 +269,7 @@ def _branching(real: type, draws: type, *arguments: Any) -> type:
         return call
 
     def seed(self: Any, seed: Any = None, a: Any = None) -> None:
-        self.seeded = None if seed is None and a is None else seeded(real, a if seed is None else seed)
+        self.seeded = seeded(real, a if seed is None else seed)
 
     def __init__(self: Any) -> None:
         real.__init__(self, *arguments)  # type: ignore[misc]

@@ -13,23 +13,35 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, partialmethod
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from gymnasium.utils import seeding
 
+from rl_envs.compiled.random import normal_quantile
 from rl_envs.copying.generators import global_generators
+from rl_envs.fixed import is_built_in
 from rl_envs.global_random import GlobalRandom
+from rl_envs.tabulation.continuous import NORMAL, Continuous, continuous
 from rl_envs.tabulation.generators import BRANCHING, seeded
 from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import ENV_PACKAGES, Refusal, Signal, TabulationError, env_frame, is_library
 from rl_envs.tabulation.unknown import Unknown, Unseen
-from rl_envs.tabulation.variables import Variables
+from rl_envs.tabulation.variables import Fields, Variables
 from rl_envs.wrappers import wrappers_of
 
 CLOCKS = [name + unit for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")]
 TIME_OF_DAY = frozenset([Unseen("the time of day makes a difference")])
+
+PICTURE = frozenset([Unseen("it uses what its own render() returns, and a search never renders")])
+WAITING = {
+    "time": ["sleep"],
+    "pygame.time": ["wait", "delay"],
+    "pygame.display": ["flip", "update"],
+    "matplotlib.pyplot": ["pause", "show"],
+}
 
 
 class Nowhere(io.TextIOBase):
@@ -54,6 +66,9 @@ def sandbox(env: Any, branching: bool) -> Iterator[Variables]:
             cleanup.callback(torch.set_rng_state, torch.get_rng_state())
         cleanup.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(200_000)  # a search makes millions of objects, and hardly any cycles
+        if branching and is_built_in(type(bare := env.unwrapped)):  # these only ask whether an episode has begun
+            PATCHES.set(vars(bare), "episodes", 1)
+            PATCHES.set(vars(bare), "_begin_episode", lambda *_: None)
         real_ones = global_generators()
         generators = _divert_draws() if branching else {id(each): each for each in real_ones}
         seeds, before = np.random.default_rng(0), _unseen_generators(*real_ones)
@@ -92,8 +107,10 @@ def _refusals() -> Iterator[None]:
 def _silence(env: Any) -> Iterator[None]:
     if env.unwrapped.render_mode is None:  # otherwise its frames are its observations
         for layer in (*wrappers_of(env), env.unwrapped):
-            PATCHES.set(vars(layer), "render", lambda *_, **__: None)
-    PATCHES.divert(vars(time), "sleep", lambda _: None)
+            PATCHES.set(vars(layer), "render", lambda *_, **__: Unknown(PICTURE))
+    for module, names in WAITING.items():
+        for name in names * (module in sys.modules):
+            PATCHES.divert(vars(sys.modules[module]), name, lambda *_, **__: None)
     PATCHES.divert(vars(builtins), "open", partial(_open, open))
     PATCHES.divert(vars(io), "open", partial(_open, io.open))
     PATCHES.set(vars(sys), "stdout", Nowhere())
@@ -130,10 +147,12 @@ def _divert_draws() -> dict[int, Any]:
     makers += [(random, name, BRANCHING[random.Random]) for name in ("Random", "SystemRandom")]
     for module, name, unseeded in makers:
         PATCHES.divert(vars(module), name, partial(_make_generator, getattr(module, name), unseeded))
+    PATCHES.set(Fields(Box, ()), "sample", partialmethod(_sample_box, Box.sample))
     PATCHES.divert(vars(os), "urandom", partial(_urandom, os.urandom))
     PATCHES.divert(vars(random), "_urandom", partial(_urandom, random._urandom))  # type: ignore[attr-defined]
     for name in CLOCKS:
         PATCHES.divert(vars(time), name, partial(_read_clock, getattr(time, name)))
+    PATCHES.diverted[id(normal_quantile)] = _normal_quantile
     PATCHES.diverted[id(datetime.datetime)] = UnknownDate
     PATCHES.diverted[id(datetime)] = dates = type(datetime)("datetime")
     vars(dates).update(vars(datetime), datetime=UnknownDate)
@@ -141,7 +160,19 @@ def _divert_draws() -> dict[int, Any]:
 
 
 def _make_generator(real: Any, unseeded: Any, seed: Any = None) -> Any:
-    return unseeded() if seed is None else seeded(real, seed)
+    return seeded(real, seed) or unseeded()
+
+
+def _sample_box(box: Box, real: Any, *arguments: Any, **options: Any) -> Any:
+    """Gymnasium draws whole numbers by way of an array of floats, which cannot hold a continuous draw."""
+    if box.dtype.kind in "iu" and box.is_bounded() and type(box.np_random) in BRANCHING.values():  # type: ignore[union-attr]
+        return box.np_random.integers(box.low, box.high, dtype=box.dtype, endpoint=True)  # type: ignore[arg-type]
+    return real(box, *arguments, **options)
+
+
+def _normal_quantile(share: Any) -> Any:
+    """This package's own envs make a Gaussian draw from a new uniform one."""
+    return continuous(NORMAL) if type(share) is Continuous else normal_quantile(share)
 
 
 def _urandom(real: Any, size: int) -> Any:

@@ -16,7 +16,7 @@ from rl_envs.tabulation.stepping import TERMINATED, EnvError, Snapshot, Stepper,
 
 MAX_OUTCOMES = 30_000_000
 MAX_DEPTH = 50_000
-MAX_RESETS = 100  # results of a reset that differ only in what an episode has left behind
+MAX_ROUNDS = 7  # of following the starts that differ only in what an episode has left behind
 SPARE_STATES = 1000  # the search goes beyond a time limit until it has found as many states again, and these
 
 Entry = tuple[float, int, float, float, Trail]
@@ -54,17 +54,17 @@ class Search:
         self.starts: list[list[Entry]] = []
         self._resets: list[Outcomes] = []
         self._live: set[int] = set()
-        self._calls_in_rows = 0
+        self._calls_in_rows = self._rounds = 0
         self.is_noisy = False
 
     def find_starts(self) -> bool:
         """Add to `starts` some other results that a reset can have after an episode. Returns whether there are any."""
-        count = len(self._resets)
+        count, self._rounds = len(self._resets), self._rounds + 1
         for found in self.stepper.resets() if count else [self.stepper.reset(self.stepper.snapshot())]:
             if not any(is_same(found, known) for known in self._resets):
                 self._resets.append(found)
                 self.starts.append(self._entries(found))
-                if len(self._resets) > MAX_RESETS:
+                if self._rounds > MAX_ROUNDS:
                     raise self.left_behind(-1)
                 if len(self._resets) > 2 * count:
                     break

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from rl_envs.compiled import Part
 from rl_envs.tabulation.continuous import Continuous
 from rl_envs.tabulation.counter import Counter, Time
 from rl_envs.tabulation.hand import ITEMS, Answers, Hand
@@ -322,16 +323,16 @@ AGAIN = Tag(lambda thawer, index: thawer.made[index])
 RESULT = Attribute("the observation", KEPT)
 
 
+def is_transparent(kind: type) -> bool:
+    """Whether an instance's attributes can be saved and set one by one."""
+    return not is_library(getattr(kind, "__module__", None)) and not issubclass(kind, Part)
+
+
 @cache
 def _is_ordinary(kind: type) -> bool:
     """Whether all that an instance holds is in its `__dict__`."""
-    return (
-        not is_library(kind.__module__)
-        and all(
-            base is object or (base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__")) for base in kind.__mro__
-        )
-        and kind.__new__ is object.__new__
-    )
+    in_python = all(base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in kind.__mro__[:-1])
+    return in_python and is_transparent(kind) and kind.__new__ is object.__new__
 
 
 def is_plain(value: Any) -> bool:

@@ -224,11 +224,7 @@ class Unknown(StandIn):
         self.need()
 
     def through(self, builtin: Any) -> Any:
-        return (
-            self.need()
-            if builtin is type or (builtin in (max, min) and Holds.OBJECTS in held_by(self))
-            else self._derive()
-        )
+        return self.need() if builtin is type else self._item() if builtin in (max, min) else self._derive()
 
     def __bool__(self) -> bool:
         return not COMPARING and BRANCHER.guess(self)

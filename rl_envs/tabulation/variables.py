@@ -10,21 +10,24 @@ import pickle
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from rl_envs.copying import is_pygame
 from rl_envs.copying.generators import GENERATORS
+from rl_envs.mdp import FiniteMDP
 from rl_envs.tabulation.bytecode import edits_containers, names_used, tests_booleans
 from rl_envs.tabulation.generators import BRANCHING
 from rl_envs.tabulation.patches import MISSING, PATCHES, assign
 from rl_envs.tabulation.signals import Refusal, Restart, is_library
-from rl_envs.tabulation.snapshots import ATOMS, CODE, Attribute, Same, is_plain
+from rl_envs.tabulation.snapshots import ATOMS, CODE, Attribute, Same, is_plain, is_transparent
 from rl_envs.tabulation.unknown import COMPARING, Builtin, Unknown
 
 ITEMS_PER_CALL = 400  # larger constants are compared less often, unless code that edits containers names them
+KEEP_NO_GLOBALS = ("gymnasium.core", "rl_envs.")
 NOT_RUN = {"__init__", "render", "close"}
 NOT_STATE = {"spec", "_cached_spec", "_saved_kwargs", "metadata"}
 
@@ -159,6 +162,8 @@ class Variables:
             return self.replace(value)
         if callable(value) and type(getattr(value, "__self__", None)) in BRANCHING:
             return getattr(self.replace(value.__self__), value.__name__)
+        if type(value).__name__ == "Clock" and is_pygame(value):
+            return SimpleNamespace(tick=lambda *_: 0)
         return PATCHES.diverted.get(id(value), value)
 
     def _visit(self, value: Any, label: str, holder: Holder | None) -> None:
@@ -190,7 +195,7 @@ class Variables:
             self._visit_opaque_function(value, label)
         elif issubclass(kind, BuiltinMethodType) and not isinstance(value.__self__, ModuleType):
             self._waiting.append((value.__self__, label, holder))
-        elif not issubclass(kind, CODE):
+        elif not issubclass(kind, (*CODE, FiniteMDP)):  # a table never changes
             self._visit_object(value, label)
 
     def _visit_opaque_function(self, function: Any, label: str) -> None:
@@ -213,11 +218,7 @@ class Variables:
             parts = getattr(value, "spaces", ())
             parts = *(parts.values() if isinstance(parts, dict) else parts), value._np_random
             self._waiting += [(part, f"{prefix}np_random", None) for part in parts]
-        elif (
-            not is_library(getattr(kind, "__module__", None))
-            or kind in BRANCHING.values()
-            or kind.__name__ == "SimpleNamespace"
-        ):
+        elif is_transparent(kind) or kind in BRANCHING.values() or kind is SimpleNamespace:
             if hasattr(value, "__dict__"):
                 self._add_namespace(vars(value), lambda name: prefix + name)
             if slots := copyreg._slotnames(kind):  # type: ignore[attr-defined]
@@ -272,16 +273,17 @@ class Variables:
 
     def _plan_checks(self) -> None:
         """Decide what is compared after every call, and how often all the rest is."""
-        codes = [function.__code__ for function in self.functions if function.__module__ != "gymnasium.core"]
+        codes = [each.__code__ for each in self.functions if not str(each.__module__).startswith(KEEP_NO_GLOBALS)]
+        names = set[str]().union(*map(names_used, codes))
         assigned = set[str]().union(*(names_used(c, kind) for c in codes for kind in ("STORE_GLOBAL", "STORE_ATTR")))
         edited = set[str]().union(*(code.co_names for code in codes if edits_containers(code)))
-        reaches_classes = {"type", "__class__"} & self._names or any("cls" in code.co_varnames for code in codes)
+        reaches_classes = {"type", "__class__"} & names or any("cls" in code.co_varnames for code in codes)
 
         def may_be_assigned(live: Any) -> bool:
-            if type(live) is not Fields or type(live.owner) is CellType or "setattr" in self._names:
+            if type(live) is not Fields or type(live.owner) is CellType:
                 return True
-            is_named = not isinstance(live.owner, type) or reaches_classes or live.owner.__name__ in self._names
-            return bool(is_named and assigned.intersection(live.names))
+            is_named = not isinstance(live.owner, type) or reaches_classes or live.owner.__name__ in names
+            return bool(is_named and ("setattr" in names or assigned.intersection(live.names)))
 
         watched = [each for each in self.namespaces if may_be_assigned(each.live)]
         sizes: dict[Holder, int] = defaultdict(int)

@@ -96,6 +96,8 @@ DRAWS = {
     "multinomial": lambda env: env.rng.multinomial(1, [0.25] * 4).argmax(),
     "space": lambda env: env.die.sample(),
     "new space": lambda _: spaces.MultiDiscrete([2, 2]).sample() @ [1, 2],
+    "box": lambda _: spaces.Box(0, 1, (2,), int).sample() @ [1, 2],
+    "seeded by a draw": lambda env: np.random.default_rng(int(env.np_random.integers(2**32))).integers(PARTS),
     "global generator": lambda _: GLOBAL_GENERATOR.integers(PARTS),
     "new generator": lambda _: np.random.default_rng().integers(2) * 2 + random.Random().randrange(2),
     "rebuilt generator": lambda env: env.rebuilt.randint(PARTS),

@@ -351,3 +351,9 @@ def test_reports_say_whose_optimum_it_is(interpreted):
     results = compare([QLearning], table, total_timesteps=100, n_seeds=1, n_jobs=1)
     assert results.envs == ["Walk"]
     assert note in " ".join(str(results.summary()).split())
+
+
+def test_a_built_in_env_under_a_wrapper_is_tabulated_too():
+    env = gym.make("rl_envs/Grid4x3-v0")
+    doubled = gym.wrappers.TransformReward(env, lambda reward: 2 * reward)
+    assert solve(doubled).start_value == pytest.approx(2 * solve(env).start_value)
