@@ -16,11 +16,12 @@ from rl_agents.agents.registry import AGENTS, load
 from rl_agents.agents.value import *  # noqa: F403
 from rl_agents.approximators.features import FourierBasis, PolynomialBasis, RadialBasis, StateAggregation, TileCoding
 from rl_agents.callbacks import Every
-from rl_agents.experience import State, Transition
+from rl_agents.experience import Episode, State, Transition
 from rl_agents.loops.learner import DivergenceError
 from rl_agents.rules.base import ValueRule
 from rl_agents.rules.policy_gradient import PolicyRule
 from rl_agents.rules.prediction import PredictionRule
+from rl_agents.rules.replay import ReplayBuffer
 from rl_agents.saving.archive import SavedFileError
 from rl_agents.schedules import EpisodeSchedule, LinearSchedule, StepSchedule, VisitSchedule
 from rl_envs.compiled import Scratch
@@ -36,6 +37,7 @@ __all__ = [
     "AGENTS",
     "Agent",
     "DivergenceError",
+    "Episode",
     "EpisodeSchedule",
     "Every",
     "FourierBasis",
@@ -44,6 +46,7 @@ __all__ = [
     "PolynomialBasis",
     "PredictionRule",
     "RadialBasis",
+    "ReplayBuffer",
     "SavedFileError",
     "Scratch",
     "Solution",

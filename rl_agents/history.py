@@ -11,7 +11,9 @@ from rl_envs.compiled import Array
 MAX_EXACT = 2**21  # the latest episodes that are kept one by one, and the most entries that a column shows
 MAX_MERGED = 2**14  # the most groups that older episodes are summed in
 SMALL_BLOCK = 1024
-COLUMNS = {"returns": np.float64, "lengths": np.int64, "timesteps": np.int64, "errors": np.float64, "counts": np.int64}
+COLUMNS = {"returns": np.float64, "lengths": np.int64, "timesteps": np.int64, "counts": np.int64}
+COLUMNS |= {"errors": np.float64, "regrets": np.float64}
+SUMMED = "returns", "lengths", "regrets", "counts"
 
 Block = dict[str, Array]
 
@@ -26,7 +28,7 @@ def _merged(block: Block, group: int) -> Block:
     starts = np.arange(0, size, group)
     ends = np.minimum(starts + group, size)
     merged = {"counts": ends - starts, "timesteps": block["timesteps"][ends - 1]}
-    merged |= {name: np.add.reduceat(block[name], starts) for name in ("returns", "lengths", "counts") if name in block}
+    merged |= {name: np.add.reduceat(block[name], starts) for name in SUMMED if name in block}
     if "errors" in block:
         last_measured = np.maximum.reduceat(np.arange(size) * ~np.isnan(block["errors"]), starts)
         merged["errors"] = block["errors"][np.maximum(last_measured, starts)]
@@ -116,6 +118,19 @@ class History:
             return np.full(len(self), np.nan)
         return np.interp(self.episodes, self._row_edges()[measured + 1], errors[measured])
 
+    @property
+    def regrets(self) -> Array:
+        """With `measure_regret`, each episode's sum of the gaps V*(s) - Q*(s, a) of its actions. Otherwise NaN."""
+        return self._means("regrets") if self._has_regrets() else np.full(len(self), np.nan)
+
+    @property
+    def cumulative_regret(self) -> Array:
+        """The regret of all the episodes up to each."""
+        return self.regrets.cumsum() * (self.n_episodes / (len(self) or 1))
+
+    def _has_regrets(self) -> bool:
+        return "regrets" in (self._recent[-1] if self._recent else self._old)
+
     def set_last_error(self, value: float) -> None:
         """End `errors` at `value` until the next episode is added, which leaves no trace of it. NaN undoes this."""
         self._last_error = float(value)
@@ -156,7 +171,11 @@ class History:
         return _joined(blocks[::-1], name)
 
     def add(self, block: Block) -> None:
-        """Append episodes: their returns, lengths and timesteps, and for prediction their errors."""
+        """Append episodes: their returns, lengths and timesteps, and perhaps their errors and regrets."""
+        if self.n_episodes and ("regrets" in block) != self._has_regrets():  # `measure_regret` has been changed
+            self._summary = None
+            for each in filter(None, (block, self._old, *self._recent)):
+                each.setdefault("regrets", np.full(len(each["returns"]), np.nan))
         count, self._last_error = len(block["returns"]), math.nan
         if self._recent and len((last := self._recent[-1])["returns"]) + count <= SMALL_BLOCK:
             self._recent[-1] = {name: np.concatenate([last[name], column]) for name, column in block.items()}
@@ -206,6 +225,7 @@ class History:
     def restore(cls, arrays: Block, with_errors: bool) -> "History":
         """Undo `export`, refusing columns that do not fit together."""
         names = ["returns", "lengths", "timesteps", *["errors"] * with_errors]
+        names += ["regrets"] * ("regrets" in arrays or "old_regrets" in arrays)
         history = cls()
         history._old = _checked_columns(arrays, "old_", [*names, "counts"])
         if (counts := _joined([history._old], "counts")).min(initial=1) < 1 or counts.sum(dtype=float) > 2**61:

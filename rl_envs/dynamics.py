@@ -123,6 +123,9 @@ class TableDynamics(Dynamics, trusted=True):
             reward += self.reward_stds[outcome] * normal_quantile(random.random())
         return reward, self.terminated[outcome]
 
+    def move_to(self, state: int) -> None:
+        self.state = state
+
     def outcome(self, pair: int, draw: float) -> int:
         """The index of the outcome that a uniform `draw` selects. `pair` is `state * n_actions + action`."""
         if self.width == 1:

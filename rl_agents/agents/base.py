@@ -37,6 +37,7 @@ from rl_agents.loops.episodes import GIVEN, Episodes, driver_of, is_pair_of_spac
 from rl_agents.loops.learner import Learner
 from rl_agents.loops.logged import LoggedStep, Update, checked_step, last_update, learn_step
 from rl_agents.loops.session import Request, Session
+from rl_agents.rules.average_reward import Gain
 from rl_agents.rules.base import Rule
 from rl_agents.rules.replay import ReplayBuffer
 from rl_agents.rules.traces import Traces
@@ -64,6 +65,7 @@ from rl_envs.finite import NEVER
 from rl_envs.fixed import read_only
 
 REPORTS_PER_RUN = 20
+ENDLESS_INTERVAL = 1000
 EPISODES_IN_A_CHECKPOINT = 65_536
 
 
@@ -79,6 +81,9 @@ class Agent(Configurable, SB3Attributes):
         True, except for Monte Carlo methods at γ = 1 and REINFORCE without a baseline.
     :param policy_kwargs: `bins`, `features`, `net_arch`, `activation_fn`, `initial_value` and others, by policy.
     :param action_masks: where masks come from: "env" (its `action_masks()`), "info", False, or "auto" for "env" if any.
+    :param measure_regret: whether to fill `history.regrets`, on a bandit or an env with a table.
+    :param history_interval: unless it is 0, `history` also gets an entry after every so many steps of an episode. None
+        is 1,000 where the env is known never to end.
     :param seed: seeds the agent, `predict` and the env, each with its own stream.
     :param verbose: 1 prints progress.
     :param tensorboard_log: a folder for TensorBoard's files.
@@ -102,6 +107,8 @@ class Agent(Configurable, SB3Attributes):
     bootstrap_truncated: bool | None = None
     policy_kwargs: Annotated[dict[str, Any], FIXED] | None = None
     action_masks: Annotated[str | bool, among("auto", "env", "info", False), FIXED] = "auto"
+    measure_regret: bool = False
+    history_interval: Annotated[int, whole()] | None = None
     seed: Annotated[int, whole()] | None = None
     verbose: Annotated[int, whole(-1), OUTSIDE_THE_RULE] = 0
     tensorboard_log: Annotated[Any, folder, OUTSIDE_THE_RULE] | None = None
@@ -565,9 +572,11 @@ class Agent(Configurable, SB3Attributes):
     def dependent_settings(self, driver: Driver | None) -> dict[str, Any]:
         """Values for settings that were left to follow the env or other settings, chosen again when those change."""
         if driver is None:
-            return {"bootstrap_truncated": True, "action_masks": self.action_masks != "auto" and self.action_masks}
+            masks, interval = self.action_masks != "auto" and self.action_masks, self.history_interval or 0
+            return {"bootstrap_truncated": True, "action_masks": masks, "history_interval": interval}
+        interval = ENDLESS_INTERVAL * driver.is_endless(getattr(self, "average_reward", False))
         masked = not Actions(self.action_space).continuous and driver.has_masks()
-        return {"bootstrap_truncated": True, "action_masks": masked and "env"}
+        return {"bootstrap_truncated": True, "action_masks": masked and "env", "history_interval": interval}
 
     def policy_defaults(self) -> dict[str, Any]:
         """Defaults for `policy_kwargs`."""
@@ -578,6 +587,9 @@ class Agent(Configurable, SB3Attributes):
 
     def _policy_pair(self, observations: Observations, actions: Actions) -> PolicyPair | None:
         return None
+
+    def _new_gain(self, estimate: Approximator) -> Gain:
+        return Gain()
 
     def by_policy(self, table: Any, linear: Any, network: Any) -> Any:
         """A default step size. The linear one is divided by ‖x‖², so that it is the share of the error removed."""
@@ -642,7 +654,12 @@ class Agent(Configurable, SB3Attributes):
                 raise ValueError(f"{name} would have no effect on {type(self).__name__}: {reason}")
         automatic = self.automatic_settings() | dict.fromkeys(unused)
         vars(self).update({name: value for name, value in automatic.items() if getattr(self, name) is None})
-        learner: Learner = self._builder.learner(*self.rule_and_parts(), self.settings)
+        learner: Learner = self._builder.learner(*self.rule_and_parts(), self.settings, self._new_gain)
+        if (starts := getattr(self, "exploring_starts", False)) or self.measure_regret:
+            from rl_agents.planning.regret import TrueStateParts
+
+            learner.true_state_parts = TrueStateParts(starts, self.measure_regret)
+        self._episodes.reach_true_states(learner)
         learner.seed(self._entropy)
         vars(self)["learner"] = learner
 

@@ -1,6 +1,7 @@
 """Making an agent's compiled parts from its settings."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from rl_agents.approximators.representation import Representation
 from rl_agents.approximators.vectors import SparseVector
 from rl_agents.experience import Form
 from rl_agents.loops.learner import Learner
+from rl_agents.rules.average_reward import Gain
 from rl_agents.rules.base import ActionValueRule, Rule
 from rl_agents.rules.monte_carlo import VisitFilter
 from rl_agents.rules.outcomes import CountedOutcomes
@@ -116,7 +118,13 @@ class Builder:
         room = 16 if len(q.weights) <= 10**6 else 4
         return CountedOutcomes(self.forms, self.representation.features.size, len(q.weights), room)
 
-    def learner(self, rule_class: type[Rule], parts: dict[str, Any], settings: dict[str, Any]) -> Learner:
+    def learner(
+        self,
+        rule_class: type[Rule],
+        parts: dict[str, Any],
+        settings: dict[str, Any],
+        new_gain: Callable[[Approximator], Gain],
+    ) -> Learner:
         """Make the rule from `parts`. Its number fields are filled from the settings of the same name."""
         if rule_class.update is Rule.update:
             raise TypeError(f"{rule_class.__name__} needs a method update(self, step)")
@@ -134,4 +142,6 @@ class Builder:
             copied = (self.n_envs - 1) * numbers_per_env(rule)
             checks.size(f"the traces and episode buffers of {self.n_envs:,} envs", copied, checks.MAX_PER_ENV_NUMBERS)
         features, statistics = self.representation.features, self.representation.new_statistics()
-        return Learner(rule, self.schedules, self.states, features, self.forms, self.n_envs, settings, statistics)
+        return Learner(
+            rule, self.schedules, self.states, features, self.forms, self.n_envs, settings, statistics, new_gain
+        )

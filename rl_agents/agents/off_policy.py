@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_agents.agents.average_reward import AverageRewardAgent
 from rl_agents.agents.prediction import PredictionAgent
 from rl_agents.agents.settings import Count, Fraction
 from rl_agents.agents.value import ValueAgent
@@ -15,7 +16,7 @@ from rl_agents.schedules import LinearSchedule, Rate
 __all__ = ["TreeBackup", "GradientTD", "EmphaticTD"]
 
 
-class TreeBackup(ValueAgent):
+class TreeBackup(ValueAgent, AverageRewardAgent):
     """n-step control that is off-policy without importance sampling: actions not taken count by their estimates.
 
     :param n_steps: the depth of the tree. With 1 and a greedy target, this is Q-learning.

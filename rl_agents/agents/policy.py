@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rl_agents.agents.adaptive import AdaptiveAgent
+from rl_agents.agents.average_reward import AverageRewardAgent
 from rl_agents.agents.base import Agent
 from rl_agents.agents.settings import Count, Fraction, NotNegative
 from rl_agents.approximators.base import Approximator
@@ -115,7 +116,7 @@ class REINFORCE(PolicyGradientAgent):
         }
 
 
-class ActorCritic(PolicyGradientAgent):
+class ActorCritic(PolicyGradientAgent, AverageRewardAgent):
     """Online actor-critic: after each step, the policy follows its gradient weighted by the critic's TD error.
 
     :param lam: above 0, actor and critic keep eligibility traces that decay by γλ. None is 0, or 0.8 on a

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from rl_agents.agents.adaptive import AdaptiveAgent
+from rl_agents.agents.average_reward import AverageRewardAgent
 from rl_agents.agents.settings import FIXED, Count, Fraction, among, whole
 from rl_agents.approximators.base import Approximator
 from rl_agents.drivers.base import Driver
@@ -103,6 +104,8 @@ class PredictionAgent(AdaptiveAgent):
         states = self._builder.states
         if self.env is None or not (self._pair.pure and states.reader.pure):
             raise NoModelError("true values need an env with a model, and policies and features that are tables")
+        if getattr(self, "average_reward", False):
+            raise NoModelError("differential values are learned only up to a constant, so no error is measured")
         model = masked_model(self.env) if states.masks else model_of(self.env)
         mdp, width = model.mdp, max(self._builder.forms.x.length or 1, len(states.observations.low))
         if mdp.n_states * width > limit:
@@ -178,7 +181,7 @@ class MCPrediction(PredictionAgent):
         }
 
 
-class TDPrediction(PredictionAgent):
+class TDPrediction(PredictionAgent, AverageRewardAgent):
     """TD prediction: V(s) moves toward n rewards and then γⁿ V.
 
     :param n_steps: n, which is 1 for TD(0).
@@ -203,7 +206,7 @@ class TDPrediction(PredictionAgent):
         return parts | ({"episode": self.new_episode(self.n_steps)} if "episode" in self.choose_rule().fields else {})
 
 
-class TDLambda(PredictionAgent):
+class TDLambda(PredictionAgent, AverageRewardAgent):
     """TD(λ), by eligibility traces or by the offline λ-return.
 
     :param lam: λ: 0 is TD(0), and 1 is Monte Carlo. None is 0.8, or off-policy as much as keeps traces from growing.
@@ -227,6 +230,8 @@ class TDLambda(PredictionAgent):
         return {"learning_rate": rate, "lam": self.safe_rate(0.8)}
 
     def choose_rule(self) -> type[Rule]:
+        if self.average_reward and (self.batch_episodes or str(self.trace).startswith("offline")):
+            raise ValueError("average_reward learns at every step, so it takes no batch_episodes and no offline trace")
         if self.batch_episodes:
             if self.trace not in (None, "accumulating", "replacing"):
                 raise ValueError(f"batch_episodes needs accumulating or replacing traces, not {self.trace!r}")

@@ -119,7 +119,10 @@ class Configurable:
         else:  # a user's class has a constructor of its own
             cls.__signature__ = None  # type: ignore[attr-defined]
         summary, *entries = re.split(r"\n(?=:param )", inspect.cleandoc(cls.__doc__ or ""))
-        cls.explanations = cls.explanations | {entry.split(":")[1].split()[1]: entry.rstrip() for entry in entries}
+        inherited = {
+            name: text for base in cls.__bases__[::-1] for name, text in getattr(base, "explanations", {}).items()
+        }
+        cls.explanations = inherited | {entry.split(":")[1].split()[1]: entry.rstrip() for entry in entries}
         explained = (cls.explanations[each.name] for each in parameters if each.name in cls.explanations)
         cls.__doc__ = "\n".join([summary.rstrip(), "", *explained]).lstrip()
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from rl_agents import checks
 from rl_agents.agents.adaptive import PLAIN_NETWORK, AdaptiveAgent
+from rl_agents.agents.average_reward import AverageRewardAgent
 from rl_agents.agents.base import Agent
 from rl_agents.agents.settings import FIXED, Count, Fraction, NotNegative, among, whole
 from rl_agents.approximators.base import Approximator
@@ -78,12 +79,15 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
     :param epsilon: the chance of a random action: a number, a schedule or a function of the progress remaining.
     :param temperature: for softmax, τ in exp(Q / τ), in the same forms. None is 1.
     :param c: for UCB, the weight of the bound in Q + c √(ln N(s) / N(s, a)). None is 1.
+    :param exploring_starts: whether each episode of `learn` begins in a random one of the states that can be reached,
+        with a random action. It needs an env with a table.
     """
 
     exploration: Annotated[str, among(*EXPLORATION_SETTINGS), FIXED] = "epsilon-greedy"
     epsilon: Rate | None = None
     temperature: Rate | None = None
     c: NotNegative | None = None
+    exploring_starts: bool = False
 
     def _set_up(self, policy: Any, spaces: tuple[Any, Any], settings: dict[str, Any]) -> None:
         super()._set_up(policy, spaces, settings)
@@ -91,11 +95,11 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
             setattr(self, name, 1.0)
 
     def unused_settings(self) -> dict[str, str]:
-        """A user's rule may have a use of its own for one of them."""
-        others = {name: kind for kind, name in EXPLORATION_SETTINGS.items() if kind != self.exploration}
-        return {
-            name: f"it is for exploration={kind!r}" for name, kind in others.items() if name not in self.rule.fields
-        }
+        """A user's agent or rule may have a use of its own for one of them."""
+        others = {name: f"it is for exploration={kind!r}" for kind, name in EXPLORATION_SETTINGS.items()}
+        del others[EXPLORATION_SETTINGS[self.exploration]]
+        own = {name for name in others if name in self.rule.fields or self.defaults[name] is not None}
+        return super().unused_settings() | {name: why for name, why in others.items() if name not in own}
 
     def automatic_settings(self) -> dict[str, Any]:
         if self.adaptive and self._representation.is_network:
@@ -130,13 +134,13 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
         )
 
 
-class QLearning(ValueAgent):
+class QLearning(ValueAgent, AverageRewardAgent):
     """Off-policy TD control: Q(s, a) moves toward r + γ max Q(s′, ·)."""
 
     rule = QLearningRule
 
 
-class DoubleQLearning(ValueAgent):
+class DoubleQLearning(ValueAgent, AverageRewardAgent):
     """Q-learning with two estimates, which removes the bias of taking a maximum of noisy values."""
 
     rule = DoubleQLearningRule
@@ -168,7 +172,7 @@ class DoubleQLearning(ValueAgent):
         return read_only(first + self.live_rule.q2.visits.reshape(first.shape))
 
 
-class Sarsa(ValueAgent):
+class Sarsa(ValueAgent, AverageRewardAgent):
     """On-policy TD control: Q(s, a) moves toward r + γ Q(s′, a′).
 
     :param n_steps: how many rewards the target takes before it turns to Q.
@@ -184,7 +188,7 @@ class Sarsa(ValueAgent):
         return {"recent": self.new_episode(self.n_steps)} if "recent" in self.choose_rule().fields else {}
 
 
-class ExpectedSarsa(ValueAgent):
+class ExpectedSarsa(ValueAgent, AverageRewardAgent):
     """Sarsa with the expectation over its policy's next action in place of a sample."""
 
     rule = ExpectedSarsaRule
@@ -193,7 +197,7 @@ class ExpectedSarsa(ValueAgent):
         return {"chances": np.zeros(q.n_outputs)}
 
 
-class SarsaLambda(ValueAgent):
+class SarsaLambda(ValueAgent, AverageRewardAgent):
     """Sarsa with eligibility traces.
 
     :param lam: λ, how slowly the traces decay. None is 0.9, or 0.8 on a network if the agent is `adaptive`.

@@ -9,6 +9,8 @@ import numpy as np
 from rl_agents import checks
 from rl_agents.drivers.movement import MovementDetector
 from rl_agents.rules.replay import Normalizer
+from rl_envs.finite import FiniteEnv
+from rl_envs.wrappers import only_watches, time_limit, wrappers_of
 
 if TYPE_CHECKING:
     from rl_agents.loops.stepwise import StepwiseRunner
@@ -73,6 +75,18 @@ class Driver:
         """Take note of the part by which a rule rescales its stored steps, if it has one."""
         if normalizer is not None:
             normalizer.active = False
+
+    def step_through(self, stand_ins: list[Any] | None) -> None:
+        """From now on step these `TrueStateEnv`s in place of `singles`, or with None `singles` themselves."""
+
+    def is_endless(self, has_no_end: bool) -> bool:
+        """Whether the envs have no time limit, and their tables or `has_no_end` say that they never terminate."""
+        for env in self.singles:
+            bare = env.unwrapped
+            known = isinstance(bare, FiniteEnv) and all(map(only_watches, wrappers_of(env)))
+            if time_limit(env) or not (has_no_end or (known and not bare.mdp.terminated.any())):
+                return False
+        return bool(self.singles)
 
     def reward_for_rule(self, shown: float) -> float:
         """What the rule is to get for a reward in the form that callbacks see."""

@@ -24,6 +24,14 @@ class PlainDriver(Driver):
         super().__init__(env, len(singles), list(singles))
         self.numbered = list(enumerate(singles))
 
+    def step_through(self, stand_ins: list[Any] | None) -> None:
+        self.numbered = list(enumerate(stand_ins or self.singles))
+
+    def explore_starts(self, mask_source: Any) -> tuple[Any, list[Any]]:
+        """What `reset` gives, once the stand-ins have moved the envs to their exploring starts."""
+        started = [(env, *env.start(None, {})) for _, env in self.numbered]
+        return [first for _, first, _ in started], [_mask(env, info, mask_source) for env, _, info in started]
+
     def spaces(self) -> list[tuple[Any, Any]]:
         return [(env.observation_space, env.action_space) for env in self.singles]
 

@@ -31,6 +31,8 @@ class Pulls:
     """[runs, arms]: each run's task."""
     seeds: Array
     """[runs]: the seed with which a new agent repeats each run, on a bandit with that run's means."""
+    regret: Array
+    """[steps]: the cumulative regret, as a mean over the runs: the best arm's mean less that of each arm pulled."""
 
 
 def testbed(
@@ -77,7 +79,7 @@ def testbed(
 
     budget = {"total_timesteps": steps, "log_interval": None}
     list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer, kept=[arms]).map(train, seeds.tolist()))
-    return Pulls(arms.rewards / len(seeds), arms.optimal / len(seeds), tasks, seeds)
+    return Pulls(arms.rewards / len(seeds), arms.optimal / len(seeds), tasks, seeds, arms.regrets.cumsum() / len(seeds))
 
 
 testbed.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from any test that imports it

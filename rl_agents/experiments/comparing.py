@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ def compare(
     n_evals: int | None = None,
     n_eval_episodes: int | None = None,
     horizon: int | None = None,
+    average_reward: bool | None = None,
+    regret: bool = False,
     store: str | os.PathLike[str] | None = None,
     scheduler: Any = None,
     progress_bar: bool = False,
@@ -56,6 +59,9 @@ def compare(
     :param n_eval_episodes: for an env with no model, the episodes behind a final score. Earlier ones use a quarter.
         By default 20, or 500 if episodes last only a few steps.
     :param horizon: the most steps in a scored episode. By default the env's time limit, or 1,000 if it has none.
+    :param average_reward: whether scores are gains, the long-run reward for each step, in place of returns. By default
+        they are if an agent has `average_reward=True`, or the env's table never ends and it has no limit or `horizon`.
+    :param regret: whether to measure each run's exact cumulative regret, on a bandit or an env with a table.
     :param store: a folder that keeps each run as it ends. Runs already there are reused if they still repeat.
     :param scheduler: the address of a Dask scheduler, or a `distributed.Client`, to use instead of local processes.
     :param progress_bar: whether to show one.
@@ -69,13 +75,18 @@ def compare(
     checks.size("the learning curves", (n_evals or 1) * n_seeds * len(makers) * len(envs), MAX_SCORES)
     n_eval_episodes = None if n_eval_episodes is None else checks.whole("n_eval_episodes", n_eval_episodes, 1, 10**6)
     horizon = None if horizon is None else checks.whole("horizon", horizon, 1, 10**9)
+    average_reward = None if average_reward is None else checks.flag("average_reward", average_reward)
     budgets, thresholds = _by_env("total_timesteps", total_timesteps, envs), _by_env("threshold", threshold, envs)
 
     seeds, outcomes = range(seed, seed + n_seeds), list[Outcome]()
     for name, factory in envs.items():
         points = evaluation_points(checks.whole("total_timesteps", budgets[name], 1), n_evals)
-        task = make_task(name, factory, seed, points, horizon, n_eval_episodes, thresholds[name])
-        outcomes += [Outcome(agent, make_job(agent, make, task, seeds)) for agent, make in makers.items()]
+        scoring = name, factory, seed, points, horizon, n_eval_episodes, thresholds[name]
+        task = make_task(*scoring, average_reward, checks.flag("regret", regret))
+        jobs = {agent: make_job(agent, make, task, seeds) for agent, make in makers.items()}
+        if average_reward is None and any(job.settings.get("average_reward") for job in jobs.values()):
+            task = make_task(*scoring, True, task.regret)
+        outcomes += [Outcome(agent, replace(job, task=task)) for agent, job in jobs.items()]
 
     options = n_jobs, scheduler, progress_bar
     stores = [] if store is None else [Store(Path(store).expanduser(), outcome.job) for outcome in outcomes]

@@ -34,11 +34,18 @@ class Evaluator:
     """Scores policies for one env, within `horizon` steps: by default its time limit, or else 1,000.
 
     Rollouts are played in a copy of the env as it is then, so that drift and a wrapper's statistics carry over.
-    `new_env` makes an env in place of one that cannot be copied.
+    `new_env` makes an env in place of one that cannot be copied. With `average_reward`, a score is instead the gain:
+    the long-run reward for each step, or without a model the mean over `horizon` steps.
     """
 
-    def __init__(self, env: Any, horizon: int | None = None, new_env: Callable[[], Any] | None = None) -> None:
-        limit, self.new_env = time_limit(env), new_env
+    def __init__(
+        self,
+        env: Any,
+        horizon: int | None = None,
+        new_env: Callable[[], Any] | None = None,
+        average_reward: bool = False,
+    ) -> None:
+        limit, self.new_env, self.average_reward = time_limit(env), new_env, average_reward
         self.horizon = min(horizon or limit or DEFAULT_HORIZON, limit or 2**62)
         try:
             stages = _stages(env)
@@ -80,13 +87,15 @@ class Evaluator:
             action, state = policy.act(observation, deterministic, policy.mask(env, info), state)
             observation, reward, terminated, truncated, info = env.step(action)
             total += float(reward)
-            if terminated or truncated:
+            if (terminated or truncated) and self.average_reward:
+                (observation, info), state = env.reset(), None
+            elif terminated or truncated:
                 return total, not terminated
-        return total, True
+        return (total / self.horizon, False) if self.average_reward else (total, True)
 
     def usual_episodes(self, env: Any) -> int:
         """How many episodes a score should take: more where they last only a few steps, as in a card game."""
-        if self.exact:
+        if self.exact or self.average_reward:
             return EPISODES
         cut_short = Evaluator(env, BRIEF_STEPS, self.new_env).play(None, env, EPISODES, (1,))[1]
         return EPISODES if cut_short.any() else BRIEF_EPISODES
@@ -97,6 +106,14 @@ class Evaluator:
             return self._scorers[0]
         return self._scorers[max(first for first in self._scorers if first < steps or not first)]
 
+    def _exact_score(self, steps: int, policy: Any, deterministic: bool = True) -> Score:
+        scorer = self._scorer(steps)
+        return (
+            Score(scorer.gain(policy, deterministic), 0.0)
+            if self.average_reward
+            else scorer.score(policy, deterministic)
+        )
+
     def score(self, model: Any, env: Any, steps: int, seed: int, episodes: int, deterministic: bool = True) -> Score:
         """The return of `model`, which has taken `steps` steps in `env`. `seed` and `episodes` are for rollouts."""
         if self.exact:
@@ -104,9 +121,9 @@ class Evaluator:
                 if model is not self._agent:
                     self._agent, self._best_actions = model, _best_actions(model, self._scorers[0].model)
                 if deterministic and self._best_actions is not None:
-                    return self._scorer(steps).score(self._best_actions())
+                    return self._exact_score(steps, self._best_actions())
                 with private_streams(seed_for(f"scoring at {steps}", seed)):
-                    return self._scorer(steps).score(model, deterministic)
+                    return self._exact_score(steps, model, deterministic)
             except (UnavailableError, NoModelError):
                 self.sampled = True
         returns, capped = self.play(model, env, episodes, (seed, steps), deterministic)
@@ -117,6 +134,8 @@ class Evaluator:
         if not self.exact:
             return Baselines(math.nan, float(self.play(None, env, 5 * self.usual_episodes(env), (0,))[0].mean()))
         scorer = self._scorer(steps)
+        if self.average_reward:
+            return Baselines(solve(scorer.model, average_reward=True).gain, scorer.gain(None))
         return Baselines(solve(scorer.model, 1.0, self.horizon).start_value, scorer(None))
 
 

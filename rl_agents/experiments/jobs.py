@@ -11,7 +11,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.agents.base import Agent
+from rl_agents.agents.base import ENDLESS_INTERVAL, Agent
+from rl_agents.experiments.agent_factories import is_class_with_settings
 from rl_agents.experiments.evaluation import Evaluator
 from rl_agents.experiments.fingerprint import fingerprint
 from rl_agents.experiments.runner import Runner
@@ -34,11 +35,22 @@ class Job:
 
     make: Callable[..., Any]
     settings: dict[str, Any]
-    trainer: type[Trainer]
+    trainer: Callable[..., Trainer]
     task: Task
 
     def runner(self) -> Runner:
-        return Runner(self.make, self.task.envs, {"total_timesteps": self.task.points[-1]}, self.trainer)
+        task, make, trainer = self.task, self.make, self.trainer
+        records: dict[str, Any] = {"measure_regret": True} if task.regret else {}
+        if task.average_reward and task.settings["time_limit"] is None:
+            records["history_interval"] = min(task.points[0], ENDLESS_INTERVAL)
+        if records and trainer is GenericTrainer:
+            trainer = functools.partial(GenericTrainer, **records)
+        elif records:
+            takes_them = is_class_with_settings(make)
+            make = (
+                functools.partial(make, **records) if takes_them else functools.partial(_with_settings, make, records)
+            )
+        return Runner(make, task.envs, {"total_timesteps": task.points[-1]}, trainer)
 
     def fingerprint(self) -> str:
         """A digest of the agent, the env and the scoring, which is the same in any process that has the same job."""
@@ -59,6 +71,13 @@ class Job:
             return trainer.agent, trainer.env
 
         return next(self.runner().map(run, [seed]))
+
+
+def _with_settings(make: Callable[..., Agent], settings: dict[str, Any], **arguments: Any) -> Agent:
+    agent = make(**arguments)
+    for name, value in settings.items():
+        setattr(agent, name, value)
+    return agent
 
 
 def make_job(name: str, make: Callable[..., Any], task: Task, seeds: Sequence[int]) -> Job:
@@ -110,7 +129,7 @@ class ScoredRuns:
         task = self.task
         if self.evaluator is None or task.envs.varies:
             with private_streams(seed, env):  # or the first run in each process would differ
-                self.evaluator = Evaluator(env, task.horizon)
+                self.evaluator = Evaluator(env, task.horizon, average_reward=task.average_reward)
         self.evaluator.new_env, self.evaluator.sampled = functools.partial(task.envs.make, seed), False
         if task.envs.varies:
             self.baselines = self.evaluator.baselines(env, task.points[-1])
@@ -143,14 +162,16 @@ class ScoredRuns:
         if not getattr(trainer.agent, "compiled", False) and env.render_mode is None:
             env.close()  # an env that was stepped may hold a process or a connection
 
-        online, (optimal, random) = trainer.episodes().mean_returns(*_spans(points)).tolist(), self.baselines
+        ended, (optimal, random) = trainer.episodes(), self.baselines
+        online = ended.mean_returns(*_spans(points), self.task.average_reward).tolist()
+        regret = ended.cumulative_regret(points) if status == FINISHED else None
         if missing := len(points) - len(scores):
             online[len(scores) :] = [float(np.fmin(random, online[-2]))] * (missing + 2)
             scores += [min([random, *scores[-1:]])] * missing
             seconds += [time.perf_counter() - started] * missing
         *curve, final, mean = online
         results = scores, curve, seconds, final, mean, capped, optimal, random, evaluator.sampled
-        return Run(seed, status, error, trainer.steps, *results)
+        return Run(seed, status, error, trainer.steps, *results, regret)
 
 
 @functools.lru_cache(16)

@@ -41,6 +41,15 @@ class Outcome:
         """The deterministic policy's return at the end of each run."""
         return np.array([run.policy[-1] for run in self.runs])
 
+    @property
+    def regrets(self) -> np.ndarray:
+        """The cumulative regret [seeds, points]. It is NaN where it was not measured, or the run failed."""
+        return np.array([run.regret or [math.nan] * len(self.points) for run in self.runs])
+
+    @property
+    def measured_regret(self) -> bool:
+        return any(run.regret for run in self.runs)
+
     @cached_property
     def optimal(self) -> float:
         return float(self.column("optimal").mean())
@@ -82,6 +91,7 @@ class Outcome:
         lowest = self.thresholds - ROUNDING * abs(self.thresholds)
         failed = (status != FINISHED) | (final < lowest)
         online = self.estimate(self.column("online_final"), online=True)
+        regret = statistics.mean(self.regrets[:, -1]) if self.measured_regret else ()
         return {
             "env": self.task.name,
             "agent": self.agent,
@@ -93,6 +103,7 @@ class Outcome:
             "median": float(np.median(final)),
             "max": float(final.max()),
             **dict(zip(("online", "online_low", "online_high"), online, strict=True)),
+            **dict(zip(("regret", "regret_low", "regret_high"), regret, strict=False)),
             "optimal": self.optimal,
             "random": self.random,
             "exact": self.exact,

@@ -72,6 +72,7 @@ class ResettingTrainer(Trainer):
             self._run_to(self._session.end_steps, history)
         finally:
             self._learner.move_log_to(history)
+        self._learner.gain.require_continuing()
         self._learner.end_errors(history)
 
     def train_without_history(self) -> None:

@@ -61,6 +61,11 @@ class Results:
         return self._by_agent(lambda outcome: outcome.column("online_final"))
 
     @property
+    def regrets(self) -> dict[str, np.ndarray]:
+        """Like `final_returns`, but each run's cumulative regret at its end, or NaN if that was not measured."""
+        return self._by_agent(lambda outcome: outcome.regrets[:, -1])
+
+    @property
     def runs(self) -> dict[str, list[Run]]:
         """Each agent's runs, with their curves: env by env, in the order of the seeds."""
         return {agent: [run for outcome in self._of(agent) for run in outcome.runs] for agent in self.agents}
@@ -154,7 +159,10 @@ class Results:
             "results": agents,
             "differences": self.differences() if len(self.agents) <= summaries.MAX_AGENTS_IN_PAIRS else [],
             "interquartile_means": {agent: estimate._asdict() for agent, estimate in means.items()},
-            "envs": {o.task.name: o.task.settings | {"horizon": o.task.horizon} for o in self.outcomes},
+            "envs": {
+                o.task.name: o.task.settings | {"horizon": o.task.horizon, "average_reward": o.task.average_reward}
+                for o in self.outcomes
+            },
             "seeds": self.seeds,
             "versions": versions(),
         }

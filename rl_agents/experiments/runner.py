@@ -31,7 +31,7 @@ class Runner:
     make: Callable[..., Any]
     envs: EnvFactory
     budget: dict[str, Any]
-    trainer: type[Trainer] = Trainer
+    trainer: Callable[..., Trainer] = Trainer
     kept: Collection[Part] = ()
 
     def map(self, run: Callable[[Trainer], Result], seeds: Sequence[int]) -> Iterator[Result]:

@@ -25,6 +25,7 @@ class Run(NamedTuple):
     :param optimal: the optimal policy's return, or NaN if the env has no model.
     :param random: the random policy's return.
     :param sampled: whether a score came from episodes although the env has a model, as for a policy with memory.
+    :param regret: if it was measured and the run finished, the regret of all the episodes that had ended.
     """
 
     seed: int
@@ -40,6 +41,7 @@ class Run(NamedTuple):
     optimal: float
     random: float
     sampled: bool = False
+    regret: list[float] | None = None
 
     def agrees_with(self, other: "Run") -> bool:
         """Whether both gave the same results, but for rounding. How soon a divergence is noticed can vary."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from rl_agents.loops.fused import Simulator
 from rl_agents.loops.learner import Learner
+from rl_agents.loops.true_state import Starts
 from rl_agents.saving.state import slots
 from rl_envs.compiled import Array, Part, separate
 from rl_envs.compiled.random import PCG64
@@ -50,12 +51,14 @@ class Snapshot(Part, trusted=True):
 
     blocks: list[Block]
     dynamics: Dynamics
+    starts: Starts
     random: PCG64
     streams: Array
     """Each run's row of `env_streams`."""
 
     def __init__(self, learner: Learner, simulator: Simulator, kept: Collection[Part]) -> None:
         self.dynamics, self.random, seen = simulator.dynamics, simulator.random, set(map(id, kept))
+        self.starts = simulator.starts
         of_env, of_agent = list(_parts(simulator.dynamics, seen)), list(_parts(simulator, seen))
         values = [getattr(part, name) for part in of_env for name in part.fields]
         values += [slot.read() for group in slots(learner) for slot in group.values()]
@@ -72,6 +75,7 @@ class Snapshot(Part, trusted=True):
         random.spare = np.uint64(0)
         random.random()
         self.dynamics.reset(random)
+        self.starts.move(self.dynamics, random)
 
 
 def _hasher(constant: int, multiplier: int) -> Callable[[Array], Array]:

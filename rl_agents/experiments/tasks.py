@@ -13,7 +13,10 @@ from rl_agents.experiments.evaluation import Baselines, Evaluator
 from rl_agents.experiments.fingerprint import fingerprint
 from rl_agents.experiments.settings import env_settings_of
 from rl_agents.experiments.streams import private_streams
-from rl_agents.planning.model import model_of
+from rl_agents.loops.true_state import TrueStateEnv
+from rl_agents.planning.graph import never_ends
+from rl_agents.planning.model import NoModelError, model_of
+from rl_agents.planning.regret import TrueStateParts
 from rl_envs.wrappers import only_watches, time_limit, wrappers_of
 
 
@@ -31,6 +34,8 @@ class Task:
     threshold: float
     notes: tuple[str, ...] = ()
     """What a report of the optimum must add."""
+    average_reward: bool = False
+    regret: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process must work out the fingerprint for itself."""
@@ -46,7 +51,8 @@ class Task:
         with private_streams(0, envs[0]):
             contents = {fingerprint(env.reset(seed=0), env) for env in envs}
             repeatable = contents if len(contents) == 1 else None  # an env may keep the time of day, for example
-            maker, scoring = self.envs.varies and self.envs.maker, (self.points, self.horizon, self.n_eval_episodes)
+            maker = self.envs.varies and self.envs.maker
+            scoring = self.points, self.horizon, self.n_eval_episodes, self.average_reward, self.regret
             return fingerprint(classes, repeatable, maker, scoring, read_modules=modules)
 
 
@@ -58,11 +64,17 @@ def make_task(
     horizon: int | None,
     episodes: int | None,
     threshold: Any,
+    average_reward: bool | None = None,
+    regret: bool = False,
 ) -> Task:
     """A task with defaults for what is None. If each run has its own problem, they come from that of `seed`."""
     first, second = (seed, seed) if envs.varies else (0, 1)
     env = envs.make(first)
-    evaluator = Evaluator(env, horizon, lambda: envs.make(first))
+    if average_reward is None:
+        average_reward = horizon is None and _has_no_end(env)
+    if regret:
+        TrueStateEnv(env, TrueStateParts(False, True), None)  # which refuses an env that has no exact regret
+    evaluator = Evaluator(env, horizon, lambda: envs.make(first), average_reward)
     if evaluator.exact and not _same_table(env, envs.make(second)):
         raise ValueError(
             f"{name} is a different problem each time that it is made. Pass one env, or a function that makes it from "
@@ -70,11 +82,19 @@ def make_task(
         )
     episodes, baselines = episodes or evaluator.usual_episodes(env), evaluator.baselines(env, points[-1])
     registered = _registered_threshold(env, evaluator.horizon)
-    registered = math.nan if registered > baselines.optimal else registered
+    registered = math.nan if average_reward or registered > baselines.optimal else registered
     threshold = registered if threshold is None else checks.number("threshold", threshold)
     settings = env_settings_of(env) | {"time_limit": time_limit(env)}
     notes = tuple(model_of(env).notes) if evaluator.exact else ()
-    return Task(name, envs, settings, points, evaluator.horizon, episodes, baselines, threshold, notes)
+    scoring = evaluator.horizon, episodes, baselines, threshold, notes, average_reward, regret
+    return Task(name, envs, settings, points, *scoring)
+
+
+def _has_no_end(env: gym.Env[Any, Any]) -> bool:
+    try:
+        return time_limit(env) is None and (model := model_of(env)).time_limit is None and never_ends(model.mdp)
+    except NoModelError:
+        return False
 
 
 def _same_table(*envs: gym.Env[Any, Any]) -> bool:

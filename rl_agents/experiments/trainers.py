@@ -8,22 +8,31 @@ import numpy as np
 
 from rl_agents.callbacks import Evaluations
 from rl_agents.history import History
+from rl_agents.loops.true_state import RegretSum, TrueStateEnv
+from rl_agents.planning.regret import TrueStateParts
 from rl_envs.wrappers import sb3_class
 
 Evaluate = Callable[[], object]
 
 
 class Episodes(NamedTuple):
-    """The step at which each episode ended, and its return."""
+    """The step at which each episode ended, its return, and if it was measured the regret up to there."""
 
     steps: np.ndarray
     returns: np.ndarray
+    regret: np.ndarray | None = None
 
-    def mean_returns(self, starts: Any, ends: Any) -> np.ndarray:
+    def mean_returns(self, starts: Any, ends: Any, per_step: bool = False) -> np.ndarray:
         """The mean return of the episodes that ended in each span of steps, or else of the latest before it."""
         totals, last = np.append(0, self.returns.cumsum()), self.steps.searchsorted(ends, "right")
         first = np.minimum(self.steps.searchsorted(starts, "right"), last - 1)
-        return np.where(last == 0, np.nan, (totals[last] - totals[first]) / (last - first))
+        counts = np.append(0, self.steps) if per_step else np.arange(len(totals))
+        return np.where(last == 0, np.nan, (totals[last] - totals[first]) / np.maximum(counts[last] - counts[first], 1))
+
+    def cumulative_regret(self, points: Sequence[int]) -> list[float] | None:
+        if self.regret is None:
+            return None
+        return np.append(0, self.regret)[self.steps.searchsorted(points, "right")].tolist()
 
 
 class Trainer:
@@ -65,7 +74,8 @@ class Trainer:
 
     def episodes(self) -> Episodes:
         history = History() if self.agent is None else self.agent.history
-        return Episodes(history.timesteps, history.returns)
+        measured = self.agent is not None and self.agent.measure_regret
+        return Episodes(history.timesteps, history.returns, history.cumulative_regret if measured else None)
 
 
 class GenericTrainer(Trainer):
@@ -76,11 +86,17 @@ class GenericTrainer(Trainer):
 
     steps = 0
 
+    def __init__(self, *arguments: Any, measure_regret: bool = False, history_interval: int = 0) -> None:
+        """The keywords are those of this package's agents."""
+        super().__init__(*arguments)
+        records = measure_regret or history_interval
+        self._recorder = Recorder(self.env, measure_regret, history_interval) if records else None
+
     def train(self, points: Sequence[int] = (), evaluate: Evaluate = lambda: None, reads_env: bool = True) -> None:
         self._pending, self._evaluate, self._ended = list(points[::-1]), evaluate, list[tuple[int, float]]()
         self.env.reset(seed=self.seed)  # in case the agent does not seed it
         self.env.action_space.seed(self.seed)
-        env, total_timesteps = StepListener(self.env), self.budget["total_timesteps"]
+        env, total_timesteps = StepListener(self._recorder or self.env), self.budget["total_timesteps"]
         agent = self.agent = self.make(env=env, seed=self.seed)
         if not isinstance(agent, sb3_class("BaseAlgorithm", "base_class")):
             env.on_step = self._stepped
@@ -104,7 +120,37 @@ class GenericTrainer(Trainer):
             self._evaluate()
 
     def episodes(self) -> Episodes:
-        return Episodes(*np.reshape(self._ended, (-1, 2)).T)
+        if self._recorder is None:
+            return Episodes(*np.reshape(self._ended, (-1, 2)).T)
+        steps, returns, regret = np.reshape(self._recorder.rows, (-1, 3)).T
+        return Episodes(steps, returns, regret if self._recorder.measures_regret else None)
+
+
+class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Keeps `Episodes`' figures for each episode, or for each `interval` steps of one, for another library's agent."""
+
+    def __init__(self, env: Any, measures_regret: bool, interval: int) -> None:
+        super().__init__(env)
+        self.measures_regret, self.interval, self.regret, self.rows = (
+            measures_regret,
+            interval,
+            RegretSum(),
+            list[Any](),
+        )
+        self.steps, self.length, self.total = 0, 0, 0.0
+        self._step = TrueStateEnv(env, TrueStateParts(False, True), self).step if measures_regret else env.step
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self.length, self.total = 0, 0.0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        result = _, reward, terminated, truncated, _ = self._step(action)
+        self.steps, self.length, self.total = self.steps + 1, self.length + 1, self.total + float(reward)
+        if terminated or truncated or (self.interval and self.length % self.interval == 0):
+            self.rows.append((self.steps, self.total, self.regret.total))
+            self.total = 0.0
+        return result
 
 
 class StepListener(gym.Wrapper[Any, Any, Any, Any]):

@@ -10,6 +10,7 @@ from rl_agents.drivers.base import Driver
 from rl_agents.drivers.plain import PlainDriver
 from rl_agents.history import History
 from rl_agents.loops.learner import Learner
+from rl_agents.loops.true_state import RandomFirstChoice, TrueStateEnv
 from rl_agents.sb3.vec_driver import VecEnvDriver
 from rl_agents.sb3.vec_view import VecView
 from rl_envs.global_random import GlobalRandom
@@ -129,12 +130,24 @@ class Episodes:
         self.driver.successes = self.successes
         return self.driver
 
+    def reach_true_states(self, learner: Learner) -> None:
+        """Have the envs give exploring starts and measure regret, if the learner asks for that, or refuse."""
+        driver, make = self.driver, learner.true_state_parts
+        if driver is None:
+            return
+        if make is not None and not driver.can_fuse:
+            raise ValueError("exploring_starts and measure_regret need a single env, or SB3's DummyVecEnv of them")
+        pairs = zip(driver.singles, learner.interactions, strict=True)
+        driver.step_through(make and [TrueStateEnv(env, make, interaction) for env, interaction in pairs])
+
     def begin(self, learner: Learner, driver: Driver, keep_batch: bool) -> None:
         """Reset the envs, and begin new episodes."""
         self.source = None
         learner.abandon_episodes(keep_batch)
         with old_gym.explaining(old_gym.RESET):
             first, masks = driver.reset(self.env_seed, learner.states.mask_source)
+        if isinstance(driver, PlainDriver) and isinstance(learner.interactions[0].choice, RandomFirstChoice):
+            first, masks = driver.explore_starts(learner.states.mask_source)
         learner.begin_episodes(first if isinstance(first, list) else learner.states.observations.unstack(first), masks)
         self.source, self.env_seed = ENV, None
 

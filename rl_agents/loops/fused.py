@@ -4,6 +4,7 @@ from typing import Any
 
 from rl_agents.experience import Column, Rows, States
 from rl_agents.loops.interaction import SLICE, Interaction, Loop
+from rl_agents.loops.true_state import Gaps, Starts
 from rl_envs.compiled import Array, Part
 from rl_envs.compiled.primitives import processor_seconds
 from rl_envs.compiled.random import PCG64
@@ -53,6 +54,8 @@ class Simulator(Part, trusted=True):
     random: PCG64
     states: States  # indexed by what the dynamics observe
     actions: Column  # indexed by the rule's action
+    starts: Starts
+    gaps: Gaps
     limit: int = 0
     elapsed: int = 0
     resets: int = 0
@@ -61,17 +64,20 @@ class Simulator(Part, trusted=True):
         self.interaction.observe(self.states.get(self.dynamics.observe()))
 
     def step(self) -> bool:
-        """Take the chosen action. Return whether that ended an episode."""
-        reward, terminated = self.dynamics.step(self.actions.get(self.interaction.action.get(0)), self.random)
+        """Take the chosen action. Return whether that may have added to the log."""
+        action = self.actions.get(self.interaction.action.get(0))
+        self.gaps.add(self.interaction.regret, self.dynamics, action, self.interaction.length)
+        reward, terminated = self.dynamics.step(action, self.random)
         self.elapsed += 1
         seen, truncated = self.dynamics.observe(), self.elapsed >= self.limit
         self.interaction.learn(reward, self.states.get(seen), terminated, truncated)
         if terminated or truncated:
             self.interaction.end_episode()
             self.dynamics.reset(self.random)
+            self.starts.move(self.dynamics, self.random)
             self.elapsed, self.resets = 0, self.resets + 1
             self.observe()
-        return terminated or truncated
+        return terminated or truncated or self.interaction.history_interval > 0
 
 
 class FusedLoop(Loop, trusted=True):

@@ -9,6 +9,7 @@ from rl_agents.callbacks import Evaluations
 from rl_agents.experience import Column, Form, Rows, Scalars, States
 from rl_agents.loops.fused import Cast, Clipped, Fixed, FusedLoop, Simulator, SingleFusedLoop, Unchanged
 from rl_agents.loops.interaction import SLICE
+from rl_agents.loops.true_state import Gaps, Starts
 from rl_agents.sb3.monitors import EpisodeRecorders
 from rl_agents.spaces.states import StateReader
 from rl_envs.compiled import Array, Kernel
@@ -26,15 +27,15 @@ MAX_LOOKUP_NUMBERS = 2**25
 class FusedEnv:
     """One env with its twin. It moves the env's state, generator and time limit into a simulator and back."""
 
-    def __init__(self, twin: Twin, wrappers: list[Any]) -> None:
-        self.twin, self.wrappers, self.recorders = twin, wrappers, EpisodeRecorders(wrappers)
+    def __init__(self, env: Any, twin: Twin, wrappers: list[Any]) -> None:
+        self.env, self.twin, self.wrappers, self.recorders = env, twin, wrappers, EpisodeRecorders(wrappers)
         self.limits: list[Any] = [wrapper for wrapper in wrappers if isinstance(wrapper, TimeLimit)]
 
     @classmethod
     def of(cls, env: Any) -> "FusedEnv | None":
         wrappers = wrappers_of(env)
         twin = twin_of(env) if EpisodeRecorders.can_feed(wrappers) else None
-        return None if twin is None else cls(twin, wrappers)
+        return None if twin is None else cls(env, twin, wrappers)
 
     def is_like(self, other: "FusedEnv") -> bool:
         return (self.twin.source, self.wrappers) == (
@@ -109,7 +110,13 @@ class FusedRunner:
         generators = {id(env.twin.env.np_random.bit_generator) for env in envs}  # each simulator gets a copy of its own
         if not envs or len(generators) < len(singles):
             return None
-        if learner.fused is not None and all(map(FusedEnv.is_like, learner.fused.envs, envs)):
+        if learner.interactions[0].history_interval and any(env.recorders.wrappers for env in envs):
+            return None  # they would take the history's entries for episodes
+        if (
+            learner.fused is not None
+            and learner.true_state_parts is None
+            and all(map(FusedEnv.is_like, learner.fused.envs, envs))
+        ):
             return learner.fused
         simulators, actions = [], learner.states.actions
         known: dict[int, Any] = {}
@@ -124,6 +131,8 @@ class FusedRunner:
                 "states": known[key],
                 "actions": Unchanged() if actions.n else Clipped(data=bounds),
             }
+            make = learner.true_state_parts
+            parts["starts"], parts["gaps"] = (Starts(), Gaps()) if make is None else make(env.env, twin)
             simulators.append(Simulator(interaction=interaction, dynamics=twin.dynamics, random=PCG64(), **parts))
         return cls(learner, envs, simulators) if len({s.layout() for s in simulators}) == 1 else None
 

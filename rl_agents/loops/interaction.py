@@ -1,11 +1,15 @@
 """What both loops do with a step once an env has taken it."""
 
+from typing import Final
+
 import numpy as np
 
 from rl_agents.approximators.features import Features
 from rl_agents.approximators.statistics import Statistics
 from rl_agents.checks import require_below
 from rl_agents.experience import Scalars, State, States, Transition
+from rl_agents.loops.true_state import Choice, Regret
+from rl_agents.rules.average_reward import Gain
 from rl_agents.rules.base import Rule
 from rl_agents.schedules import Clock
 from rl_envs.compiled import Array, Derived, Part, Scratch
@@ -23,10 +27,11 @@ class EpisodeLog(Part, trusted=True):
     lengths: Array
     timesteps: Array
     errors: Array
+    regrets: Array
     env_indices: Array
 
     def __init__(self, n_envs: int) -> None:
-        self.returns, self.errors = (np.empty(LOG_SIZE + n_envs) for _ in range(2))
+        self.returns, self.errors, self.regrets = (np.empty(LOG_SIZE + n_envs) for _ in range(3))
         self.lengths, self.timesteps = (np.empty(LOG_SIZE + n_envs, np.int64) for _ in range(2))
         self.env_indices = np.empty(LOG_SIZE + n_envs, np.uint16)
 
@@ -40,6 +45,10 @@ class Interaction(Part, trusted=True):
     rule: Rule
     features: Features
     statistics: Statistics
+    gain: Gain
+    choice: Choice
+    regret: Regret
+    history_interval: Final[int]
     clock: Clock
     log: EpisodeLog
     index: Derived[int]
@@ -59,30 +68,41 @@ class Interaction(Part, trusted=True):
         self.now.put(0, self.encode(seen))
 
     def choose(self) -> None:
-        self.action.put_action(0, self.rule.act(self.now.get(0)))
+        self.action.put_action(0, self.choice.action(self.rule, self.now.get(0), self.length == 0))
 
     def learn(self, reward: float, seen: State, terminated: bool, truncated: bool) -> None:
         """Show the rule what followed the chosen action. Without `bootstrap_truncated`, a time limit terminates."""
         next_state, is_last = self.encode(seen), terminated | (truncated & (not self.bootstrap_truncated))
         self.clock.steps += 1
-        step = Transition(self.now.get(0), self.action.get(0), reward, next_state, is_last, truncated, self.index)
+        shown = self.gain.before_update(reward)
+        step = Transition(self.now.get(0), self.action.get(0), shown, next_state, is_last, truncated, self.index)
         self.statistics.add_reward(step, self.rule.gamma, self.length == 0)
         self.rule.count_step(step)
         self.rule.update(step)
+        self.gain.after_update(step)
         self.statistics.add_observation(step.state.x)
         self.now.put(0, next_state)
         self.episode_return += reward
         self.length += 1
         self.reward, self.terminated, self.truncated = reward, terminated, truncated
+        if self.history_interval > 0 and self.length % self.history_interval == 0 and not (terminated or truncated):
+            self.add_to_log()
 
     def end_episode(self) -> None:
         self.rule.end_episode()
-        log, k = self.log, self.log.count
-        log.returns[k], log.lengths[k], log.timesteps[k] = self.episode_return, self.length, self.clock.steps
+        self.add_to_log()
+        self.clock.episodes += 1
+        self.length = 0
+
+    def add_to_log(self) -> None:
+        """Record the episode, or with a `history_interval` its steps since the last record."""
+        log, k, interval = self.log, self.log.count, self.history_interval
+        length = (self.length - 1) % interval + 1 if interval > 0 else self.length
+        log.returns[k], log.lengths[k], log.timesteps[k] = self.episode_return, length, self.clock.steps
+        self.regret.move_to(log.regrets, k)
         log.errors[k], log.env_indices[k] = self.rule.true_error(), self.index
         log.count += 1
-        self.clock.episodes += 1
-        self.episode_return, self.length = 0.0, 0
+        self.episode_return = 0.0
 
     def check_loaded(self) -> None:
         require_below(self.length, 2**61, "an episode's length")

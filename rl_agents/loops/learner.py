@@ -3,7 +3,7 @@
 import copy
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,8 @@ from rl_agents.loops.fusing import FusedRunner
 from rl_agents.loops.interaction import EpisodeLog, Interaction
 from rl_agents.loops.predictor import Predictor
 from rl_agents.loops.stepwise import StepwiseRunner
+from rl_agents.loops.true_state import Choice, PartsFor, RandomFirstChoice, Regret, RegretSum
+from rl_agents.rules.average_reward import Gain
 from rl_agents.rules.base import Rule
 from rl_agents.rules.prediction import PredictionRule
 from rl_agents.schedules.in_use import Schedules
@@ -45,7 +47,12 @@ class Learner:
         n_envs: int,
         settings: Mapping[str, Any],
         statistics: Statistics,
+        new_gain: Callable[[Approximator], Gain],
     ) -> None:
+        self.functions = {name: part for name, part in vars(rule).items() if isinstance(part, Approximator)}
+        self.gain, self.measures_regret = new_gain(self.estimate), settings["measure_regret"]
+        self.true_state_parts: PartsFor | None = None
+        """Set for exploring starts, and for measuring regret."""
         self.statistics = statistics
         self.rule, self.schedules, self.states, self.features, self.forms = rule, schedules, states, features, forms
         self.clock, self.log, self.setting_names = schedules.clock, EpisodeLog(n_envs), set(settings)
@@ -54,6 +61,10 @@ class Learner:
             Interaction(
                 rule=rule.for_another_env() if i else rule,
                 statistics=copy.copy(statistics),
+                gain=self.gain,
+                choice=RandomFirstChoice() if settings.get("exploring_starts") else Choice(),
+                regret=RegretSum() if self.measures_regret else Regret(),
+                history_interval=settings["history_interval"],
                 index=i,
                 bootstrap_truncated=settings["bootstrap_truncated"],
                 now=States(forms, 1),
@@ -66,7 +77,6 @@ class Learner:
         """Which envs will spend their next step on a reset, as Gymnasium's vector envs do."""
         self.prediction_random = Random()
         self.fused: FusedRunner | None = None
-        self.functions = {name: part for name, part in vars(rule).items() if isinstance(part, Approximator)}
         self.measures_errors = isinstance(rule, PredictionRule)
         self.lock = threading.Lock()
         """Held by whoever uses the scratch arrays while other threads can run."""
@@ -109,6 +119,7 @@ class Learner:
             if interaction.length or rule.batch_fields or getattr(rule, "next_action", -1) >= 0:
                 rule.abandon_episode()
             interaction.episode_return, interaction.length = 0.0, 0
+            interaction.regret.move_to(np.empty(1), 0)
         if not keep_batch:
             self.rule.abandon_batch()
         self.awaits_reset[:] = False
@@ -129,7 +140,11 @@ class Learner:
 
     def move_log_to(self, history: History) -> None:
         if count := self.log.count:
-            names = ("returns", "lengths", "timesteps", "errors")[: 3 + self.measures_errors]
+            names = (
+                ["returns", "lengths", "timesteps"]
+                + ["errors"] * self.measures_errors
+                + ["regrets"] * self.measures_regret
+            )
             self.log.count = 0
             history.add({name: getattr(self.log, name)[:count].copy() for name in names})
 
@@ -142,6 +157,7 @@ class Learner:
 
     def check_weights(self, thoroughly: bool = False) -> None:
         """Raise if a weight is not finite. A large table is looked at only as often as keeps the cost small."""
+        self.gain.require_continuing()
         steps = abs(self.clock.steps - self._checked_at)
         affordable = sum(len(f.weights) for f in self.functions.values()) < CHEAP_TO_CHECK + 4 * steps
         if not (thoroughly or affordable) and all(math.isfinite(f.last_error) for f in self.functions.values()):

@@ -139,6 +139,7 @@ class Session:
         self._steps_with_room()
         episodes, learner = self.episodes, self.learner
         driver.connect(getattr(learner.rule, "normalizer", None))
+        episodes.reach_true_states(learner)
         self._choose_loop()
         begins = episodes.source != ENV or learner.states.chosen == {}  # actions chosen in Python are never saved
         if seeds := begins and episodes.env_seed is not None:

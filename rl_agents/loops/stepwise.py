@@ -156,7 +156,8 @@ class StepwiseRunner:
     def correct_return(self, i: int, recorded: Any) -> None:
         """Put a wrapper's record of the return of env i's ending episode in the history, if it differs."""
         recorded = np.asarray(recorded).item()
-        if abs(recorded - self.learner.interactions[i].episode_return - self.rewards[i]) > ROUNDING:
+        interaction = self.learner.interactions[i]
+        if abs(recorded - interaction.episode_return - self.rewards[i]) > ROUNDING and not interaction.history_interval:
             self.buffer.returns[i] = recorded
 
     def run(self, driver: Driver, stop_steps: int, stop_episodes: int) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.planning.compiled_mdp import CompiledMDP
+from rl_agents.planning.compiled_mdp import CompiledMDP, Pairs
 from rl_agents.planning.model import model_of
 from rl_envs.compiled import Array
 from rl_envs.mdp import FiniteMDP
@@ -19,6 +19,11 @@ def reachable(mdp: Any, allowed: Array | None = None) -> Array:
     search = Search(model_of(mdp).mdp, allowed)
     search.run("spread_forward")
     return search.depth >= 0
+
+
+def never_ends(mdp: FiniteMDP) -> bool:
+    """Whether no episode can terminate."""
+    return not (Pairs(mdp).ends[reachable(mdp)] > 0).any()
 
 
 class Search(CompiledMDP, trusted=True):

@@ -59,6 +59,8 @@ def learning_curves(results: "Results") -> Figure:
             axes.xaxis.set_minor_formatter(ticker.NullFormatter())
         finals = [outcome.final_returns for outcome in outcomes]
         _fit_returns(policy, np.concatenate([*means, *finals, [first.optimal, first.random]]))
+        if first.task.average_reward:
+            policy.set_ylabel(policy.get_ylabel().replace("return", "reward for each step"))
         policy.set_title(f"{_label(heading(first), 60)}\nDeterministic policy{' (exact)' * first.exact}", loc="left")
         online.set_title("Online, while learning", loc="left")
         final.set_title("Final policy of each run", loc="left")

@@ -25,7 +25,7 @@ class FittedQRule(ValueRule, trusted=True):
         """Fit at the end of a log, and otherwise whenever the number of steps kept has doubled."""
         if self.steps_to_fit <= 0:
             self.steps_to_fit = max(self.learning_starts, self.replay_buffer.size())
-        self.replay_buffer.add(step, 0)
+        self.replay_buffer.add(step)
         self.q.visit(step.state, step.action)
         self.steps_to_fit -= 1
         if self.steps_to_fit == 0:

@@ -8,6 +8,7 @@ import numpy as np
 from rl_agents.checks import require_below
 from rl_agents.experience import Forms, Transition, Transitions
 from rl_envs.compiled import Array, Part
+from rl_envs.compiled.random import Random
 
 
 class ReplayBuffer(Part, trusted=True):
@@ -20,7 +21,7 @@ class ReplayBuffer(Part, trusted=True):
     def __init__(self, forms: Forms, capacity: int) -> None:
         self.steps, self.following = Transitions(forms, capacity), np.zeros(capacity, np.int32)
 
-    def add(self, step: Transition, previous: int) -> int:
+    def add(self, step: Transition, previous: int = 0) -> int:
         """Keep `step`, which follows the one `previous` links to. Return its own link, or 0 if it ends an episode."""
         place = self.position
         if previous > 0 and self.steps.env_indices[previous - 1] == step.env_index:  # unless it has been written over
@@ -29,6 +30,10 @@ class ReplayBuffer(Part, trusted=True):
         self.following[place] = 0
         self.position = place + 1 if place + 1 < len(self.following) else 0
         return 0 if step.terminated or step.truncated else place + 1
+
+    def sample(self, random: Random) -> Transition:
+        """Any one of the steps. There must be some."""
+        return self.steps.get(random.below(self.steps.used))
 
     def size(self) -> int:
         return self.steps.used

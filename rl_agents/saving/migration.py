@@ -53,7 +53,7 @@ def description_from_format_1(description: dict[str, Any], lineage: list[str]) -
     }
     if "RolloutAgent" in lineage and kwargs.get("optimizer_class", "Adam") == "Adam":
         defaults["optimizer_kwargs"] = {"eps": 1e-5}
-    settings = settings | {"bootstrap_truncated": True}
+    settings = settings | {"bootstrap_truncated": True, "history_interval": 0}
     # These had no effect, and are now refused.
     if settings.get("likelihood") == "bernoulli":
         settings |= {"prior_mean": 0.0, "prior_std": 100.0, "noise_std": 1.0}

@@ -22,7 +22,7 @@ DESCRIPTION = (
     *("policy", "observation_space", "action_space", "settings", "policy_defaults", "automatic", "attributes"),
     *("n_envs", "env_id", "env_settings", "env_seed", "following", "position"),
 )
-SHAPE_EPISODES = ("n_steps", "buffer_size", "trace", "lam")  # changing one of these at load begins a new episode
+SHAPE_EPISODES = ("n_steps", "buffer_size", "trace", "lam", "measure_regret")  # a change at load ends the episode
 
 
 def names(given: Iterable[str] | None) -> set[str]:

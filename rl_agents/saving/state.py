@@ -86,6 +86,7 @@ def slots(learner: Learner) -> tuple[dict[str, Slot], dict[str, Slot]]:
     learned = dict(_walk(learner.clock, "clock/", seen, learner.clock.fields))
     learned |= _walk(rule, "rule/", seen, lasting)
     learned |= _walk(learner.statistics, "statistics/", seen, ("inputs", "scale", "centering"))
+    learned |= _walk(learner.gain, "gain/", seen, learner.gain.fields)
     if (masks := learner.states.masks) is not None:
         learned |= _walk(masks, "masks/", seen, masks.fields)
     learned["predict/random"] = Slot(learner.prediction_random, "state")

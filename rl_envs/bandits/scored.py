@@ -17,6 +17,7 @@ class ScoredArms(Arms, trusted=True):
     tasks: Array
     rewards: Array
     optimal: Array
+    regrets: Array
     run: int = 0
     time: int = 0
     best: float = 0.0
@@ -25,6 +26,7 @@ class ScoredArms(Arms, trusted=True):
         super().__init__(arms.means)
         self.arms, self.drifts, self.tasks = arms, getattr(arms, "drifts", False), tasks
         self.rewards, self.optimal = np.zeros(steps), np.zeros(steps, np.int64)
+        self.regrets = np.zeros(steps)
 
     def payout(self, arm: int, random: Uniform) -> float:
         if self.time == 0:
@@ -36,6 +38,7 @@ class ScoredArms(Arms, trusted=True):
         if self.time < len(self.rewards):  # agents that learn from batches may go past their budget
             self.rewards[self.time] += reward
             self.optimal[self.time] += self.means[arm] == self.best
+            self.regrets[self.time] += self.best - self.means[arm]
         self.time += 1
         return reward
 

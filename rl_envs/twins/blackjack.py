@@ -82,6 +82,18 @@ class Game(Dynamics, trusted=True):
             return self.natural_pays, True
         return 1.0 * (lead > 0) - 1.0 * (lead < 0), True
 
+    def move_to(self, state: int) -> None:
+        """Change the player's cards and the dealer's first, to ones that make this state."""
+        total, showing, hidden = state // (SHAPE[1] * SHAPE[2]), state // SHAPE[2] % SHAPE[1], self.dealer.cards[1]
+        self.dealer.clear()
+        self.dealer.add(showing)
+        self.dealer.add(hidden)
+        self.player.clear()
+        self.player.add(1 if state % SHAPE[2] else 2)
+        while self.player.total() < min(total, 21):
+            self.player.add(10 if total == NATURAL else min(total - self.player.total(), 9))
+        self.suit, self.face = max(self.suit, 0), max(self.face, 0)
+
     def observe(self) -> int:
         total = NATURAL if self.player.is_natural() else self.player.total()
         return (total * SHAPE[1] + self.dealer.cards[0]) * SHAPE[2] + self.player.usable_ace()

@@ -76,3 +76,15 @@ def test_hashed_tiles_seldom_collide():
 def test_refusals(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make().fitted(LOW, HIGH)
+
+
+def test_tiles_wrap_around_in_the_chosen_dimension():
+    basis = TileCoding(8, 4, wrap=[True, False]).fitted(LOW, HIGH)
+
+    def shared(one, other):
+        return len(set(basis.encode(np.array(one)).tolist()) & set(basis.encode(np.array(other)).tolist()))
+
+    assert shared([2.8, 12.0], [-0.8, 12.0]) == shared([0.8, 12.0], [1.2, 12.0]) == 5
+    assert shared([0.3, 12.0], [8.3, 12.0]) == 8 and shared([0.3, 10.0], [0.3, 20.0]) == 0
+    with pytest.raises(ValueError, match="needs bounds"):
+        TileCoding(wrap=True).fitted(LOW, np.full(2, np.inf))

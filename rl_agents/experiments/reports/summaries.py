@@ -21,6 +21,12 @@ def comparison_tables(results: "Results", every_pair: bool = False) -> list[Text
     tables = []
     for part in (results[env] for env in results.envs):
         tables += [returns_table(part.outcomes), reliability_table(part.outcomes)]
+        if measured := [outcome.statistics for outcome in part.outcomes if outcome.measured_regret]:
+            rows = [
+                (row["agent"], figure(row["regret"]), span(row["regret_low"], row["regret_high"])) for row in measured
+            ]
+            note = "The expected reward that was lost to actions other than the best, over all the episodes."
+            tables.append(TextTable("Cumulative regret", ("agent", "regret", "95% interval"), rows, [note]))
         if len(part.agents) > 1:
             tables.append(_differences_table(part, every_pair and len(part.agents) <= MAX_AGENTS_IN_PAIRS))
     if len(results.envs) > 1:
@@ -53,6 +59,11 @@ def returns_table(outcomes: list[Outcome]) -> TextTable:
         "online: the return while learning, over the last tenth of the steps.",
         *task.notes,
     ]
+    if task.average_reward:
+        notes = [
+            f"policy: the final deterministic policy's gain, its long-run reward for each step, {how}.",
+            "online: the reward for each step while learning, over the last tenth of the steps.",
+        ]
     header = "agent", "policy", "95% interval", "worst", "best", "online", "95% interval"
     return TextTable(heading(first), header, rows, notes)
 
@@ -72,7 +83,7 @@ def reliability_table(outcomes: list[Outcome]) -> TextTable:
         "steps, seconds: medians, to the first evaluation at or above the threshold.",
         "failed: ended below it, diverged or crashed. capped: final episodes cut short.",
     ]
-    title = f"Reaching a return of {figure(threshold)}"
+    title = f"Reaching a {'gain' if outcomes[0].task.average_reward else 'return'} of {figure(threshold)}"
     if math.isnan(outcomes[0].task.threshold):
         title += f", which is {THRESHOLD_SHARE:.0%} of the way from random to optimal"
     if math.isnan(threshold):
@@ -109,4 +120,5 @@ def _differences_table(results: "Results", every_pair: bool) -> TextTable:
     ]
     notes = [f"A verdict needs {FEWEST_FOR_A_VERDICT} seeds."] * (len(results.seeds) < FEWEST_FOR_A_VERDICT)
     header = "agent", "against", "difference", "95% interval", "verdict"
-    return TextTable("Differences in the policy's return", header, rows, notes, n_names=2)
+    score = "gain" if results.outcomes[0].task.average_reward else "return"
+    return TextTable(f"Differences in the policy's {score}", header, rows, notes, n_names=2)
