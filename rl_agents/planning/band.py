@@ -4,7 +4,7 @@ import numpy as np
 
 from rl_agents.planning.compiled_mdp import NEGLIGIBLE
 from rl_agents.planning.policy_rows import PolicyRows
-from rl_agents.planning.transitions import Transitions
+from rl_agents.planning.transitions import LONG_ROW, Transitions
 from rl_envs.compiled import Array, Kernel, Part, vectorized
 from rl_envs.compiled.primitives import window
 
@@ -51,9 +51,15 @@ class Band(Part, trusted=True):
         """Set `below` and `above`, and return the number of outcomes."""
         rows, below, above, outcomes = self.rows, 0, 0, 0
         for state in range(len(self.v)):
-            for i in range(rows.length(state)):
-                step = rows.states[rows.begin(state) + i] - state if rows.weights[rows.begin(state) + i] > 0 else 0
-                below, above, outcomes = max(below, -step), max(above, step), outcomes + 1
+            begin, length = rows.begin(state), rows.length(state)
+            outcomes += length
+            if rows.consecutive[state] and length >= LONG_ROW:
+                step = rows.states[begin] - state
+                below, above = max(below, -step), max(above, step + length - 1)
+                continue
+            for k in range(begin, begin + length):
+                step = rows.states[k] - state if rows.weights[k] > 0 else 0
+                below, above = max(below, -step), max(above, step)
         self.below, self.above = below, above
         return outcomes
 

@@ -63,9 +63,11 @@ class StoppingRule:
         bound = error + self.exact.error_bound
         return bound, self.exact.converged and (bound <= self.tol or error <= self.exact.error_bound)
 
-    def solution(self, v: Array, q: Array, best: Array, progress: Progress, otherwise: str) -> Solution:
-        """The estimate `v` with its lookahead. `otherwise` is the reason for stopping if it has not converged."""
+    def solution(self, v: Array, q: Array, best: Array, progress: Progress, otherwise: str | None) -> Solution:
+        """The estimate `v` with its lookahead. `otherwise` says why it stopped short; None if it is at its best."""
         task, (bound, converged) = self.task, self.check(v, best)
+        reason = otherwise if otherwise and not converged else f"converged after {counted(progress.sweeps, 'sweep')}"
+        converged = converged or otherwise is None
         return Solution(
             model=task.model,
             gamma=task.gamma,
@@ -74,6 +76,6 @@ class StoppingRule:
             policy=self.exact.policy if converged and not self.by_residual else task.greedy(q),
             converged=bool(converged),
             error_bound=bound,
-            reason=f"converged after {counted(progress.sweeps, 'sweep')}" if converged else otherwise,
+            reason=reason,
             **progress.columns(),
         )

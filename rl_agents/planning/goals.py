@@ -24,7 +24,7 @@ def checked_problem(problem: Any, gamma: float) -> Problem:
     problem = gym.make(problem) if isinstance(problem, str) else problem
     task, grid = Problem(problem, gamma), getattr(problem, "unwrapped", None)
     mdp = task.mdp
-    endings = np.flatnonzero(mdp.terminated)
+    endings = np.flatnonzero(mdp.terminated if task.pairs.any_ends else [])
     endings = endings[mdp.probabilities[endings] > 0]
     if isinstance(grid, GridWorld):
         exits = {name: tile.kind for name, tile in grid.tiles.items() if tile.terminal}

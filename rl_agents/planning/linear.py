@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from rl_envs.compiled import Array
 DENSE_SIZE = 600
 FACTOR_SIZE = 2000
 KRYLOV_STEPS = 100
+KRYLOV_PROGRESS = 0.01
 
 
 def fixed_point(rows: Array, columns: Array, weights: Array, b: Array, transposed: bool = False) -> Array:
@@ -38,20 +41,11 @@ def _solve_sparse(rows: Array, columns: Array, weights: Array, b: Array, transpo
     plain = sparse.eye_array(n, format="csr") - sparse.csr_array((weights, (rows, columns)), shape=(n, n))
     matrix, side = (plain.T, "T") if transposed else (plain, "N")
     if n > FACTOR_SIZE:
-        x = np.zeros_like(b)
-        for guess, target in zip(x.T, b.T, strict=True):
-            for _ in range(2):  # the second round removes the rounding errors of the first
-                left = target - matrix @ guess
-                size = abs(left).max() or 1.0
-                with np.errstate(all="ignore"):
-                    step, failed = linalg.bicgstab(matrix, left / size, rtol=1e-8, maxiter=KRYLOV_STEPS)
-                guess += size * step
-                if failed:
-                    break
-            if not abs(target - matrix @ guess).max() <= 32 * ROUNDING * abs(guess).max():
-                break
-        else:
-            return x
+        # A transposed system has a row that sums all the unknowns, with a rounding error to match.
+        slack = 32 * ROUNDING * (n if transposed else 1)
+        columns_found = list(takewhile(lambda x: x is not None, (_krylov(matrix, target, slack) for target in b.T)))
+        if len(columns_found) == b.shape[1]:
+            return np.array(columns_found).T
     try:
         # Where M ≥ 0, diagonal dominance makes pivoting needless, and the ordering then keeps the factors sparse.
         factors = linalg.splu(plain.tocsc(), "COLAMD", diag_pivot_thresh=0.1 if transposed else 0.0)
@@ -59,6 +53,22 @@ def _solve_sparse(rows: Array, columns: Array, weights: Array, b: Array, transpo
         raise np.linalg.LinAlgError from error
     x = factors.solve(b, side)
     return x + factors.solve(b - matrix @ x, side)
+
+
+def _krylov(matrix: Any, target: Array, slack: float) -> Array | None:
+    """The solution, to a residual of `slack` times its size. None as soon as a round of steps makes little progress."""
+    from scipy.sparse.linalg import bicgstab
+
+    x, before = np.zeros(len(target)), np.inf
+    while True:
+        left = target - matrix @ x
+        size = abs(left).max()
+        if size <= slack * abs(x).max() < np.inf:
+            return x
+        if not size < KRYLOV_PROGRESS * before:
+            return None
+        with np.errstate(all="ignore"):
+            x, before = x + size * bicgstab(matrix, left / size, rtol=1e-8, maxiter=KRYLOV_STEPS)[0], size
 
 
 def _interruptibly(job: Callable[[], Array]) -> Array:

@@ -24,10 +24,12 @@ def modified_policy_iteration(stopping: StoppingRule, v: Array, progress: Progre
     backup, skip = Backup(task.mdp, task.pairs, task.gamma), len(task.mdp.rewards) >= SKIP_OUTCOMES * n
     q, best = backup.look_ahead(v)
     evaluator = Evaluator(policy := PolicyRows(backup))
+    done = False
     while evaluator.work < MOST_SWEEPS:
         residual, rounding = distance(best, v), task.rounding(v)
         enough = max(stopping.tol * (1 - task.gamma) - rounding, rounding)
-        if residual <= enough:
+        # Among many states, the worst rounding error is a few times the usual one, and no sweep removes it.
+        if done := progress.residual() / 2 < residual <= 4 * rounding or residual <= enough:
             break
         changed = policy.act_greedily(rounding / 2)
         sweeps = evaluator.evaluate(max(enough / 2, residual * min(SHRINK, changed / n)), changed > 0)
@@ -40,7 +42,7 @@ def modified_policy_iteration(stopping: StoppingRule, v: Array, progress: Progre
         progress.record(residual, round(n * (sweeps + 1)))
     if skip:
         backup.look_again(v, False)
-    return stopping.solution(v, q, best, progress, "modified policy iteration was slow")
+    return stopping.solution(v, q, best, progress, None if done else "modified policy iteration was slow")
 
 
 class Evaluator:

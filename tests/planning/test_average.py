@@ -83,8 +83,10 @@ def test_a_long_river(n_states):
         policy_evaluation(env, trapped.astype(int), average_reward=True)
 
 
-def test_a_large_random_mdp_against_a_long_horizon():
-    env = gym.make("rl_envs/RandomMDP-v0", n_states=5000)
+@pytest.mark.slow
+def test_a_large_random_mdp_against_a_long_horizon(monkeypatch):
+    monkeypatch.delattr("scipy.sparse.linalg.splu")  # whose factors would fill in, and take minutes
+    env = gym.make("rl_envs/RandomMDP-v0", n_states=20_000)
     best, totals = solve(env, average_reward=True), [solve(env, horizon=steps).start_value for steps in (500, 501)]
     assert best.gain == approx(totals[1] - totals[0], abs=1e-9) and best.gain_error_bound < 1e-9
 

@@ -76,6 +76,12 @@ def test_a_gamma_near_one_takes_few_sweeps(name, settings):
     assert found.error_bound <= 1e-4 and found.backups.sum() < 300 * len(found.v)
 
 
+@pytest.mark.slow
+def test_it_stops_when_only_rounding_is_left():
+    found = solve(gym.make("rl_envs/RandomMDP-v0", n_states=20_000), 1 - 1e-6, tol=0)
+    assert found.converged and found.iterations < 15 and found.error_bound < 1e-8 * found.start_value
+
+
 @pytest.mark.parametrize("family", ["banded", "deterministic"])
 def test_chains_that_mix_slowly_take_few_sweeps_too(family):
     mdp, *_ = problem(family, 0, 1000)
