@@ -8,9 +8,10 @@ import resource
 import sys
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
-STEPS, STEPPED = 20_000_000, 1_000_000
+STEPS, STEPPED = 20_000_000, 500_000
 
 
 class Field(gym.Env):
@@ -40,6 +41,30 @@ class Field(gym.Env):
         return self.row * 100 + self.column, reward, arrived, late, {"score": self.score}
 
 
+class ArrayField(Field):
+    """A grid of that size in the style of Gymnasium's tutorial, with NumPy. One move in five has no effect."""
+
+    moves = np.array(Field.moves)
+
+    def reset(self, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.position, self.goal = np.array([0, 0]), np.array([99, 99])
+        return 0, {}
+
+    def step(self, action):
+        if self.np_random.random() < 0.8:
+            self.position = np.clip(self.position + self.moves[action], 0, 99)
+        arrived = np.array_equal(self.position, self.goal)
+        return int(self.position[0] * 100 + self.position[1]), -1.0, arrived, False, {}
+
+
+CASES = {
+    "NumPy, under TimeLimit": lambda: gym.wrappers.TimeLimit(ArrayField(), 1000),
+    "plain Python, under TimeLimit": lambda: gym.wrappers.TimeLimit(Field(), 1000),
+    "plain Python, with its own step counter": lambda: Field(1000),
+}
+
+
 def processor_seconds(*arguments):
     from measure import python
 
@@ -51,16 +76,16 @@ def processor_seconds(*arguments):
 def row_17():
     from measure import Result
 
-    for limit, case in (("wrapper", "under TimeLimit"), ("counter", "with its own step counter")):
-        ours = min(processor_seconds(limit, "table", STEPS) for _ in range(3))  # the first may compile
-        start = min(processor_seconds(limit, "env", 1) for _ in range(2))
-        stepping = start + (processor_seconds(limit, "env", STEPPED) - start) * STEPS / STEPPED
-        yield Result(f"10,000 states, {case}", ours, stepping, "s", "stepping it, scaled up from 1M steps", 20, 50)
+    for case in CASES:
+        ours = min(processor_seconds(case, "table", STEPS) for _ in range(2))  # the first may compile
+        start = min(processor_seconds(case, "env", 1) for _ in range(2))
+        stepping = start + (processor_seconds(case, "env", STEPPED) - start) * STEPS / STEPPED
+        yield Result(f"10,000 states, {case}", ours, stepping, "s", "stepping it, scaled up from 500k steps", 20, 50)
 
 
 if __name__ == "__main__":
     from rl_agents import QLearning
     from rl_envs import tabulate
 
-    env = Field(1000) if sys.argv[1] == "counter" else gym.wrappers.TimeLimit(Field(), 1000)
+    env = CASES[sys.argv[1]]()
     QLearning("TabularPolicy", tabulate(env) if sys.argv[2] == "table" else env, seed=0).learn(int(sys.argv[3]))

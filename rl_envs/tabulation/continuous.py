@@ -132,12 +132,12 @@ class Continuous(StandIn):
             sums = {draw: self.terms.get(draw, 0) + other.terms.get(draw, 0) for draw in self.terms | other.terms}
             return _linear(sums, self.offset + other.offset)
         if not _is_number(other):
-            return np.add(self, other) if type(other) is np.ndarray else NotImplemented
+            return np.add(np.array(self, object), other) if type(other) is np.ndarray else NotImplemented
         return Continuous(self.terms, self.offset + float(other))
 
     def __mul__(self, other: Any) -> Any:
         if type(other) is np.ndarray:
-            return np.multiply(self, other)
+            return np.multiply(np.array(self, object), other)
         if not _is_number(other):
             return self._other_use() if type(other) is Continuous else NotImplemented
         return _linear({draw: factor * float(other) for draw, factor in self.terms.items()}, self.offset * float(other))

@@ -128,7 +128,7 @@ class TabulatedEnv(FiniteEnv):
 
     def render(self) -> Any:
         if self.render_mode in self._original_modes:
-            return self._findings.pictures.render(self.state, self.render_mode, self._handles)
+            return self._findings.pictures.render(self.state, str(self.render_mode), self._handles)
         return super().render()
 
     def with_wrappers(self) -> gym.Env[Any, Any]:
@@ -141,7 +141,7 @@ class TabulatedEnv(FiniteEnv):
         from rl_envs.tabulation.vector import TabulatedVectorEnv
 
         if self._findings.cut.any():
-            copies = [lambda: copy_env(self).with_wrappers()] * num_envs
+            copies = [lambda: copy_env(self.with_wrappers())] * num_envs
             return gym.vector.SyncVectorEnv(copies, autoreset_mode=gym.vector.AutoresetMode(autoreset_mode))
         return TabulatedVectorEnv(self, num_envs, self.time_limit, autoreset_mode)
 

@@ -278,10 +278,13 @@ def _branching(real: type, draws: type, *arguments: Any) -> type:
     def __reduce_ex__(self: Any, _: int) -> Any:
         return type(self), (), vars(self)
 
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        self.seeded = state["seeded"]
+
     methods = {name: method(name) for name in dir(real) if name[0] != "_" and callable(getattr(real, name))}
     methods["bit_generator"] = property(_refuse_bits)
-    methods |= {each.__name__: each for each in (seed, __init__, __reduce_ex__)}
-    return type(real.__name__, (real,), methods | {"__setstate__": lambda self, state: vars(self).update(state)})
+    methods |= {each.__name__: each for each in (seed, __init__, __reduce_ex__, __setstate__)}
+    return type(real.__name__, (real,), methods)
 
 
 BRANCHING: dict[type, Any] = {

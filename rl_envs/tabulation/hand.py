@@ -119,7 +119,7 @@ class SortedHand(Hand):
             self.need()
         return bool(sorted(Hand.ask(self, "part of", tuple(other))) == other)
 
-    ask = append = through = Hand.need
+    ask = append = through = Hand.need  # type: ignore[assignment]
 
 
 for _name in ARITHMETIC:

@@ -24,7 +24,7 @@ class Pictures:
         self._env, self.chosen = env, chosen
         arrival, trails = graph.arrival, dict[Any, int]()
         self.parent = np.where(arrival < 0, -1, graph.source[arrival])
-        self.action = (np.searchsorted(graph.offsets, arrival, side="right") - 1) % graph.n_actions
+        self.action: Any = (np.searchsorted(graph.offsets, arrival, side="right") - 1) % graph.n_actions
         self.trail = np.array([trails.setdefault(each, len(trails)) for each in graph.trails])[graph.entry[arrival]]
         for state, trail in graph.start_trails.items():
             self.trail[state] = trails.setdefault(trail, len(trails))

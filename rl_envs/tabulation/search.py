@@ -46,6 +46,7 @@ class Search:
 
     def __init__(self, stepper: Stepper, limit: int | None, max_states: int) -> None:
         self.stepper, self.limit, self.max_states = stepper, limit or math.inf, max_states
+        self._given_limit = self.limit
         self.n_actions = int(stepper.env.action_space.n)
         self.arrivals: list[Any] = []
         self.nodes: dict[Any, int] = {}
@@ -74,7 +75,7 @@ class Search:
 
     def follow_starts(self) -> None:
         """Find the layers."""
-        self.layers = []
+        self.layers, self.limit = [], self._given_limit
         self._follow({entry[1] for entries in self.starts for entry in entries})
         self._check_chosen_state()
 
@@ -250,7 +251,7 @@ class Search:
             for row in self.rows.get(number, [])[:2]:
                 tried = self._try_actions(other, row.first)
                 for action, pair in enumerate(zip(row.actions, tried.actions, strict=True)):
-                    if not is_same(*({entry[1:4]: entry for entry in entries} for entries in pair)):  # type: ignore[misc]
+                    if not is_same(*({entry[1:4]: [entry[0]] for entry in entries} for entries in pair)):
                         pairs = zip(self.stepper.changing, self.stepper.snapshots[number], other, strict=True)
                         names = " or ".join(str(variable.attribute) for variable, one, two in pairs if one != two)
                         raise TabulationError(f"`state=` leaves out {names}, which changes what action {action} does")

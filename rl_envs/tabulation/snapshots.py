@@ -9,16 +9,18 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rl_envs.compiled import Part
+from rl_envs.mdp import FiniteMDP
 from rl_envs.tabulation.continuous import Continuous
 from rl_envs.tabulation.counter import Counter, Time
 from rl_envs.tabulation.hand import ITEMS, Answers, Hand
 from rl_envs.tabulation.patches import MISSING
 from rl_envs.tabulation.signals import Refusal, Restart, is_library
-from rl_envs.tabulation.unknown import CAN_BE_LEFT_OUT, Holds, Source, StandIn, Unknown, held_by, parts_of
+from rl_envs.tabulation.unknown import CAN_BE_LEFT_OUT, Builtin, Holds, Source, StandIn, Unknown, held_by, parts_of
 
 NUMPY_ATOMS = {np.dtype(code).type for code in "?bhilqBHILQefdU"}
 ATOMS = frozenset({int, float, bool, str, bytes, range, type(None), type(MISSING), type(...), *NUMPY_ATOMS})
-CODE = (type, ModuleType, CodeType, BuiltinFunctionType, enum.Enum, np.dtype, np.ufunc)
+UNCHANGING = (type, ModuleType, CodeType, BuiltinFunctionType, enum.Enum, np.dtype, np.ufunc, Builtin, FiniteMDP)
+"""Kinds of value that never change."""
 FUNCTIONS = (FunctionType, type(np.random.default_rng))  # the second is Cython's
 LEFT_OUT, COUNTER, HAND, KEPT = "left out", "step counter", "hand", "kept"
 MIDWAY = -1
@@ -150,7 +152,7 @@ class Freezer:
 
     def freeze(self, value: Any, attribute: Attribute) -> Any:
         """`value` in a hashable form. `attribute` is where it was found."""
-        kind = type(value)
+        kind: Any = type(value)
         if kind in ATOMS or (kind is tuple and ATOMS.issuperset(map(type, value))):
             return value
         if (same := self.shared.get(id(value))) is not None:
@@ -162,7 +164,7 @@ class Freezer:
             return AGAIN, self.seen[id(value)][0]
         if issubclass(kind, StandIn):
             return self._stand_in(value, attribute)
-        if issubclass(kind, CODE) or (issubclass(kind, FUNCTIONS) and not getattr(value, "__closure__", None)):
+        if issubclass(kind, UNCHANGING) or (issubclass(kind, FUNCTIONS) and not getattr(value, "__closure__", None)):
             return self.shared.setdefault(id(value), Same(value))
         if kind is MethodType:
             return METHOD, self.freeze(value.__func__, attribute), self.freeze(value.__self__, attribute)
@@ -361,7 +363,8 @@ def readable(frozen: Any) -> Any:
         return _readable_object(frozen.value)
     if kind is not tuple:
         return ... if kind is Attribute else frozen.item() if kind in NUMPY_ATOMS else frozen
-    tag, *rest = frozen if frozen and type(frozen[0]) is Tag else (TUPLE, *frozen)
+    tagged: Any = frozen if frozen and type(frozen[0]) is Tag else (TUPLE, *frozen)
+    tag, *rest = tagged
     if tag is ARRAY:
         return _readable_object(np.frombuffer(rest[2], rest[1]).reshape(rest[0]))
     if tag is INSTANCE:

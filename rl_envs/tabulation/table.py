@@ -31,7 +31,7 @@ class Graph:
         sights = [self.sights.setdefault(Sight(*arrival[1:4]), len(self.sights)) for arrival in search.arrivals]
         stop = Row(0, math.inf, [], [[(1.0, -1, 0.0, 0.0, ())]] * self.n_actions, frozenset(), {})
         distinct = list({id(layer): layer for layer in layers}.values())
-        rows = {id(row): row or stop for layer in [{0: None}, *distinct] for row in layer.values()}
+        rows = {id(None): stop} | {id(row): row for layer in distinct for row in layer.values() if row}
         numbers = {key: number for number, key in enumerate(rows)}
         columns = {
             id(layer): np.array([sorted(layer), [numbers[id(layer[n])] for n in sorted(layer)]]) for layer in distinct

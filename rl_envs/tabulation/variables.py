@@ -16,14 +16,13 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rl_envs.copying import is_pygame
+from rl_envs.copying import dumps, is_pygame
 from rl_envs.copying.generators import GENERATORS
-from rl_envs.mdp import FiniteMDP
 from rl_envs.tabulation.bytecode import edits_containers, names_used, tests_booleans
 from rl_envs.tabulation.generators import BRANCHING
 from rl_envs.tabulation.patches import MISSING, PATCHES, assign
 from rl_envs.tabulation.signals import Refusal, Restart, is_library
-from rl_envs.tabulation.snapshots import ATOMS, CODE, Attribute, Same, is_plain, is_transparent
+from rl_envs.tabulation.snapshots import ATOMS, UNCHANGING, Attribute, Same, is_plain, is_transparent
 from rl_envs.tabulation.unknown import COMPARING, Builtin, Unknown
 
 ITEMS_PER_CALL = 400  # larger constants are compared less often, unless code that edits containers names them
@@ -195,13 +194,14 @@ class Variables:
             self._visit_opaque_function(value, label)
         elif issubclass(kind, BuiltinMethodType) and not isinstance(value.__self__, ModuleType):
             self._waiting.append((value.__self__, label, holder))
-        elif not issubclass(kind, (*CODE, FiniteMDP)):  # a table never changes
+        elif not issubclass(kind, UNCHANGING):
             self._visit_object(value, label)
 
     def _visit_opaque_function(self, function: Any, label: str) -> None:
         code = getattr(getattr(function, "__wrapped__", None), "__code__", None)
         if code is not None and "random" in names_used(code):
             raise Refusal(f"`{label}` is compiled or cached, so its draws cannot be seen")
+        self._waiting.append((getattr(function, "__wrapped__", None), label, None))
 
     def _visit_object(self, value: Any, label: str) -> None:
         kind, prefix = type(value), f"{label}." if label else ""
@@ -329,8 +329,8 @@ class Variables:
         for key in edited:
             if _is_generator(self.constants[key].value):
                 index, name = min(self._holders[key])
-                label = self.namespaces[index].label(name)
-                raise Refusal(f"the draws of the generator in `{label}` cannot be seen; use `self.np_random`")
+                name = self.namespaces[index].label(name)
+                raise Refusal(f"the draws of the generator in `{name}` cannot be seen; use `self.np_random`")
         changed |= dict.fromkeys(holder for key in edited for holder in sorted(self._holders[key]))
         if not changed:
             return
@@ -352,11 +352,15 @@ class Variables:
         numbers = {key: number for number, key in enumerate(self.shared)}
 
         def flat(value: Any) -> Any:
-            if type(value) in ATOMS or issubclass(type(value), CODE):
-                return type(value), value
-            if isinstance(value, tuple | frozenset):
-                return [flat(item) for item in value]
-            return value.__code__ if type(value) is FunctionType else (type(value), numbers.get(id(value)))
+            kind = type(value)
+            if kind in ATOMS or issubclass(kind, UNCHANGING):
+                return kind, value.builtin if kind is Builtin else value
+            if issubclass(kind, tuple | frozenset):
+                return kind, [flat(item) for item in value]
+            if kind is FunctionType:
+                return value.__code__, flat(value.__defaults__), items(value.__kwdefaults__ or {})
+            is_listed = id(value) in self.constants or is_transparent(kind) or isinstance(value, gym.Space)
+            return kind, numbers.get(id(value)), None if is_listed or _is_generator(value) else dumps(value)
 
         def items(contents: Any) -> Any:
             if isinstance(contents, dict):

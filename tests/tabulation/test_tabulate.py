@@ -1,6 +1,8 @@
 """What the result of `tabulate` offers, what a search leaves alone, and what it refuses."""
 
+import functools
 import math
+import operator
 import pickle
 import random
 import signal
@@ -351,6 +353,19 @@ def test_reports_say_whose_optimum_it_is(interpreted):
     results = compare([QLearning], table, total_timesteps=100, n_seeds=1, n_jobs=1)
     assert results.envs == ["Walk"]
     assert note in " ".join(str(results.summary()).split())
+
+
+def test_planners_tell_apart_envs_that_differ_only_in_a_default_a_partial_or_a_table():
+    def paying(reward):
+        return gym.make("rl_envs/MDP-v0", T=np.ones((1, 2, 1)), R=np.full((1, 2), reward))
+
+    variants = (
+        lambda k: (paying(1), lambda r, k=k: k * r),
+        lambda k: (paying(1), functools.partial(operator.mul, k)),
+        lambda k: (paying(k), float),
+    )
+    for variant in variants:
+        assert [solve(gym.wrappers.TransformReward(*variant(k)), horizon=1).start_value for k in (2, 3)] == [2, 3]
 
 
 def test_a_built_in_env_under_a_wrapper_is_tabulated_too():
