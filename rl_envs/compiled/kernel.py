@@ -104,7 +104,7 @@ def _bind_pythons_maths() -> None:
     """
     runtime = ctypes.CDLL("ucrtbase")
     for name in (name + suffix for name in dir(math) if name[0] != "_" for suffix in ("", "f")):
-        if address := ctypes.cast(getattr(runtime, name, None), ctypes.c_void_p).value:
+        if address := ctypes.cast(getattr(runtime, name, 0), ctypes.c_void_p).value:
             llvm.add_symbol(name, address)
 
 
