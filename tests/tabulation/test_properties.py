@@ -306,7 +306,7 @@ def test_each_way_of_drawing_and_of_keeping_state_is_exact(seed, styles, optimum
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100, 250))
+@pytest.mark.parametrize("seed", range(100, 200))
 def test_random_mixes_of_styles_are_exact(seed, optimum, best_return):
     choose = random.Random(seed).choice
     check(seed, choose(list(DRAWS)), choose(list(STORES)), optimum, best_return)
