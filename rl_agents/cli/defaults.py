@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.experiments.agent_factories import AgentFactory, is_finite, is_ours
+from rl_agents.experiments.agent_factories import AgentFactory, is_ours, suits_a_table
 from rl_envs.bandits.arms import BanditEnv
 from rl_envs.twins import twin_of
 
@@ -15,7 +15,7 @@ BANDIT_STEPS, SLOW_STEPS, APPROXIMATE_STEPS, TABLE_STEPS = 1_000, 50_000, 200_00
 
 def default_agents(envs: list[gym.Env[Any, Any]]) -> tuple[str, ...]:
     """Agents that can learn all of `envs`."""
-    finite = all(is_finite(env.observation_space) for env in envs)
+    finite = all(suits_a_table(env.observation_space) for env in envs)
     if all(isinstance(env.unwrapped, BanditEnv) for env in envs):
         return (
             ("epsilon-greedy", "ucb", "gradient-bandit", "thompson-sampling") if finite else ("q-learning", "lin-ucb")

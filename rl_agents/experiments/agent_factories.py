@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,8 +10,9 @@ import gymnasium as gym
 
 from rl_agents.agents import bandits, deep, policy
 from rl_agents.agents.base import Agent
+from rl_agents.spaces.observations import Observations
 
-FINITE = (gym.spaces.Discrete, gym.spaces.MultiDiscrete, gym.spaces.MultiBinary)
+MOST_ROWS_FOR_A_BOX = 10**6  # past this, as in an image, neighbouring values had better share what is learned
 
 
 def merged(*layers: dict[str, Any]) -> dict[str, Any]:
@@ -30,11 +32,11 @@ def is_ours(agent: Any) -> bool:
     return issubclass(agent if isinstance(agent, type) else type(agent), Agent)
 
 
-def is_finite(space: gym.Space[Any]) -> bool:
-    """Whether the space's points can be listed."""
-    if isinstance(space, gym.spaces.Tuple | gym.spaces.Dict):
-        return all(map(is_finite, space.values() if isinstance(space, gym.spaces.Dict) else space))
-    return isinstance(space, FINITE)
+def suits_a_table(space: gym.Space[Any]) -> bool:
+    """Whether the space is discrete, is a small Box of integers, or has text, which only a table takes."""
+    observations = Observations(space, for_table=True)
+    has_box = any(isinstance(leaf, gym.spaces.Box) for _, leaf in observations.leaves)
+    return observations.has_text or 0 < observations.size <= (MOST_ROWS_FOR_A_BOX if has_box else math.inf)
 
 
 def _passes_on_to_sb3(agent: Any) -> bool:
@@ -75,7 +77,7 @@ class AgentFactory:
             return "MultiInputPolicy" if isinstance(space, gym.spaces.Dict) else "MlpPolicy"
         if "features" in given or issubclass(self.agent, bandits.LinUCB):
             return "LinearPolicy"
-        if "bins" in given or is_finite(space):
+        if "bins" in given or suits_a_table(space):
             return "TabularPolicy"
         return "MlpPolicy" if issubclass(self.agent, policy.PolicyGradientAgent) else "LinearPolicy"
 

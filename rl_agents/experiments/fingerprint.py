@@ -85,6 +85,8 @@ class _Reader:
         if type(thing) in (dict, types.MappingProxyType):
             return thing.items()
         match thing:
+            case _ if getattr(type(thing), "only_draws", False):
+                return ()
             case set() | frozenset():
                 return sorted(map(self.digest, thing))
             case np.ndarray():

@@ -20,6 +20,9 @@ from rl_envs.tabulation.unknown import StandIn
 class Pictures:
     """The original env, and for each state of a graph the state, action and draws that lead to it."""
 
+    only_draws = True
+    """It changes no result, so experiments leave it out when they compare envs."""
+
     def __init__(self, env: Any, graph: Graph, chosen: Array) -> None:
         self._env, self.chosen = env, chosen
         arrival, trails = graph.arrival, dict[Any, int]()

@@ -52,16 +52,17 @@ def test_a_warm_cache_needs_no_compiler(warm):
     [
         ("rl_agents/rules/q_learning.py", "error = step.reward +", "error = 2 * step.reward +"),
         ("rl_agents/rules/choices.py", "random.below(ties)", "random.below(1)"),
-        ("rl_envs/dynamics.py", "reward = self.rewards[outcome]", "reward = 2 * self.rewards[outcome]"),
+        ("rl_envs/dynamics.py rl_envs/finite.py", "rewards[outcome]", "rewards[outcome] * 2"),
         ("rl_envs/compiled/random.py", "0xA0761D6478BD642F", "0xA0761D6478BD6431"),
     ],
 )
 def test_an_edit_anywhere_is_compiled(warm, tmp_path, file, old, new):
     source, cache, total = warm
     edited = shutil.copytree(source, tmp_path / "edited")
-    text = (edited / file).read_text(encoding="utf-8")
-    assert old in text
-    (edited / file).write_text(text.replace(old, new), encoding="utf-8")
+    for name in file.split():  # a twin is used only while it agrees with its env
+        text = (edited / name).read_text(encoding="utf-8")
+        assert old in text
+        (edited / name).write_text(text.replace(old, new), encoding="utf-8")
     changed, _ = finish(start(edited, cache))
     assert changed != total
     assert changed == finish(start(edited, cache, NUMBA_DISABLE_JIT="1"))[0]

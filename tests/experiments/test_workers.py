@@ -9,9 +9,11 @@ import uuid
 from functools import partial
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from rl_agents import QLearning, Transition, ValueAgent, ValueRule, compare
+from rl_envs import tabulate
 
 Q = partial(QLearning, "TabularPolicy")
 ENVS = ["rl_envs/Cliff-v0", "FrozenLake-v1"]
@@ -185,3 +187,22 @@ def test_a_dask_cluster_survives_a_worker_that_dies_mid_run(tmp_path):
         results = compare({"q": fatal}, ENVS[0], 20_000, 12, scheduler=address)
         assert [worker.poll() for worker in workers] in ([9, None], [None, 9])
     assert without_times(results) == without_times(compare({"q": Q}, ENVS[0], 20_000, 12, n_jobs=1))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_workers_take_a_tabulated_env_and_a_bare_class_gets_a_table_over_integers():
+    class Walk(gym.Env):
+        observation_space, action_space = gym.spaces.Box(0, 3, (1,), int), gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            self.x = 0
+            return np.array([0]), {}
+
+        def step(self, action):
+            self.x += action
+            return np.array([self.x]), -1.0, self.x == 3, False, {}
+
+    results = compare([QLearning], tabulate(Walk()), 500, n_seeds=2, n_jobs=2)
+    assert results.final_returns["QLearning"].tolist() == [-3, -3]
+    assert results.outcomes[0].settings["policy"] == "TabularPolicy"
