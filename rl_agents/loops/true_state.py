@@ -1,5 +1,6 @@
 """What needs an env's true state, in either loop: exploring starts, and measuring regret."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -49,9 +50,13 @@ class Regret(Part, trusted=True):
 
 class RegretSum(Regret, trusted=True):
     total: float = 0.0
+    measured: bool = False  # which a log's steps are not
+
+    def add(self, gap: float) -> None:
+        self.total, self.measured = self.total + gap, True
 
     def move_to(self, column: Array, row: int) -> None:
-        column[row], self.total = self.total, 0.0
+        column[row], self.total, self.measured = self.total if self.measured else math.nan, 0.0, False
 
 
 class Gaps(Part, trusted=True):

@@ -29,7 +29,7 @@ class ArmGaps(Gaps, trusted=True):
         means, best = dynamics.means, dynamics.means[action]
         for other in range(len(means)):
             best = max(best, means[other])
-        regret.total += best - means[action]
+        regret.add(best - means[action])
 
 
 class TableGaps(CompiledMDP, Gaps, trusted=True):
@@ -61,7 +61,7 @@ class TableGaps(CompiledMDP, Gaps, trusted=True):
                 self.rewards[k] + (after[self.next_states[k]] if self.continues(k) else 0.0)
             )
             gap, size = gap - term, size + abs(term)
-        regret.total += gap if abs(gap) > ROUNDING * size else 0.0
+        regret.add(gap if abs(gap) > ROUNDING * size else 0.0)
 
 
 def _values_by_time_left(model: Model, limit: int) -> Array:

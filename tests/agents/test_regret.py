@@ -58,6 +58,11 @@ def test_it_survives_a_copy_and_a_change_of_setting(interpreted):
     assert np.isfinite(regrets[:measured]).all() and np.isnan(regrets[measured:]).all() and len(regrets) > measured
 
 
+def test_given_steps_have_no_known_regret(interpreted):
+    model = rl.QLearning("TabularPolicy", "rl_envs/Cliff-v0", measure_regret=True)
+    assert np.isnan(model.learn_from([[(35, 2, -1.0, 47, True)]]).history.regrets).all()
+
+
 def test_a_summarised_history_keeps_its_total():
     history, ones = History(), np.ones(5000, np.int64)
     history.add({"returns": 1.0 * ones, "lengths": ones, "timesteps": ones.cumsum(), "regrets": np.arange(5000.0)})
