@@ -9,7 +9,7 @@ from rl_agents.agents.prediction import PredictionAgent
 from rl_agents.agents.settings import FIXED, Count, Fraction, Positive
 from rl_agents.agents.value import ValueAgent
 from rl_agents.approximators.base import Approximator
-from rl_agents.approximators.features import FourierBasis
+from rl_agents.approximators.features import FourierBasis, TileCoding
 from rl_agents.approximators.vectors import Vector
 from rl_agents.rules.fitted_q import FittedQRule
 from rl_agents.rules.lstd import LSTDRule
@@ -19,6 +19,7 @@ from rl_agents.spaces.observations import Observations
 __all__ = ["LSTD", "FittedQ"]
 SOLVES = {"learning_rate": "it solves a least-squares problem"}
 USUAL_FEATURES = 1024
+USUAL_TILES = 100  # in a tiling
 MINIBATCH = 64
 
 
@@ -75,7 +76,12 @@ class FittedQ(ValueAgent):
     buffer_size: Count | None = None
 
     def adaptive_defaults(self) -> dict[str, Any]:
-        return {"sparse_init": False, "activation_fn": "ReLU"}
+        if self._policy != "LinearPolicy":
+            return {"sparse_init": False, "activation_fn": "ReLU"}
+        dimensions = len(
+            Observations(self.observation_space).low
+        )  # least squares fits noise in tiles that are seldom met
+        return {"tiles": TileCoding(8, max(int(USUAL_TILES ** (1 / max(dimensions, 2))) - 1, 1))}
 
     def automatic_settings(self) -> dict[str, Any]:
         return super().automatic_settings() | {
@@ -100,4 +106,5 @@ class FittedQ(ValueAgent):
             "replay_buffer": self.new_replay_buffer(self.buffer_size or 1),
             "targets": np.zeros(self.buffer_size or 1),
             "regression": regression,
+            "clips": bool(self.adaptive) and not self._representation.is_table,
         }

@@ -31,8 +31,8 @@ class Pulls:
     """[runs, arms]: each run's task."""
     seeds: Array
     """[runs]: the seed with which a new agent repeats each run, on a bandit with that run's means."""
-    regret: Array
-    """[steps]: the cumulative regret, as a mean over the runs: the best arm's mean less that of each arm pulled."""
+    regret: Array | None = None
+    """[steps], if asked for: the mean over the runs of the running sum of the best arm's mean less the pulled arm's."""
 
 
 def testbed(
@@ -43,6 +43,7 @@ def testbed(
     *,
     means: ArrayLike | None = None,
     bernoulli: bool = False,
+    regret: bool = False,
     **settings: Any,
 ) -> Pulls:
     """Train an agent from scratch on `n_runs` bandits. Sutton & Barto, section 2.3.
@@ -53,6 +54,7 @@ def testbed(
     :param seed: decides the tasks and every run's seed. Agents given the same seed face the same tasks.
     :param means: the arms' means, as [arms] or [runs, arms]. By default each run draws its own, as the env would.
     :param bernoulli: whether the env is `BernoulliBandit-v0` instead of `Bandit-v0`.
+    :param regret: whether to measure the cumulative regret.
     :param settings: the env's `n_arms`, and for Gaussian arms `mean`, `std` and `drift`.
     """
     seeds, steps = run_seeds(seed, n_runs), checks.whole("total_timesteps", total_timesteps, 1, MAX_RESULTS)
@@ -71,7 +73,7 @@ def testbed(
     if bernoulli:
         BernoulliBandit(means=[tasks.min(), tasks.max()])  # it refuses what are not probabilities
 
-    arms = env.dynamics = ScoredArms(env.dynamics, tasks, steps)
+    arms = env.dynamics = ScoredArms(env.dynamics, tasks, steps, checks.flag("regret", regret))
 
     def train(trainer: Trainer) -> None:
         trainer.train_without_history()
@@ -79,7 +81,8 @@ def testbed(
 
     budget = {"total_timesteps": steps, "log_interval": None}
     list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer, kept=[arms]).map(train, seeds.tolist()))
-    return Pulls(arms.rewards / len(seeds), arms.optimal / len(seeds), tasks, seeds, arms.regrets.cumsum() / len(seeds))
+    regrets = arms.regrets.cumsum() / len(seeds) if regret else None
+    return Pulls(arms.rewards / len(seeds), arms.optimal / len(seeds), tasks, seeds, regrets)
 
 
 testbed.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from any test that imports it

@@ -4,7 +4,7 @@ from rl_agents.experience import Transition
 from rl_agents.rules.base import ValueRule
 from rl_agents.rules.regression import Regression
 from rl_agents.rules.replay import ReplayBuffer
-from rl_envs.compiled import Array, Scratch, separate
+from rl_envs.compiled import Array, Derived, Scratch, separate
 
 TOLERANCE = 1e-8  # as a share of the largest target
 
@@ -17,6 +17,9 @@ class FittedQRule(ValueRule, trusted=True):
     targets: Scratch[Array]
     n_iterations: int
     learning_starts: int
+    clips: Derived[bool]  # whether next values are kept to what the rewards so far could add up to
+    lowest_reward: float = 0.0
+    highest_reward: float = 0.0
     steps_to_fit: int = 0
     iterations_left: int = 0
     n_updates: int = 0
@@ -26,6 +29,10 @@ class FittedQRule(ValueRule, trusted=True):
         if self.steps_to_fit <= 0:
             self.steps_to_fit = max(self.learning_starts, self.replay_buffer.size())
         self.replay_buffer.add(step)
+        self.lowest_reward, self.highest_reward = (
+            min(self.lowest_reward, step.reward),
+            max(self.highest_reward, step.reward),
+        )
         self.q.visit(step.state, step.action)
         self.steps_to_fit -= 1
         if self.steps_to_fit == 0:
@@ -44,7 +51,7 @@ class FittedQRule(ValueRule, trusted=True):
         """One iteration. They stop early once the targets stand still."""
         steps, change, largest = self.replay_buffer.steps, 0.0, 0.0
         for t in range(steps.used):
-            best_next = 0.0 if steps.terminated[t] else self.value(steps.next_states.get(t))
+            best_next = 0.0 if steps.terminated[t] else self.clipped(self.value(steps.next_states.get(t)))
             target = steps.rewards[t] + self.gamma * best_next
             change, largest = max(change, abs(target - self.targets[t])), max(largest, abs(target))
             self.targets[t] = target
@@ -52,3 +59,8 @@ class FittedQRule(ValueRule, trusted=True):
         settled = self.iterations_left < self.n_iterations and change <= TOLERANCE * largest
         self.iterations_left = 0 if settled else self.iterations_left - 1
         self.n_updates += 1
+
+    def clipped(self, value: float) -> float:
+        if not (self.clips and self.gamma < 1):
+            return float(value)
+        return min(max(float(value), self.lowest_reward / (1 - self.gamma)), self.highest_reward / (1 - self.gamma))

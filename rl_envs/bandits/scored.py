@@ -18,15 +18,16 @@ class ScoredArms(Arms, trusted=True):
     rewards: Array
     optimal: Array
     regrets: Array
+    measures_regret: Final[bool]
     run: int = 0
     time: int = 0
     best: float = 0.0
 
-    def __init__(self, arms: Arms, tasks: Array, steps: int) -> None:
+    def __init__(self, arms: Arms, tasks: Array, steps: int, measures_regret: bool = False) -> None:
         super().__init__(arms.means)
         self.arms, self.drifts, self.tasks = arms, getattr(arms, "drifts", False), tasks
         self.rewards, self.optimal = np.zeros(steps), np.zeros(steps, np.int64)
-        self.regrets = np.zeros(steps)
+        self.regrets, self.measures_regret = np.zeros(steps), measures_regret
 
     def payout(self, arm: int, random: Uniform) -> float:
         if self.time == 0:
@@ -38,7 +39,8 @@ class ScoredArms(Arms, trusted=True):
         if self.time < len(self.rewards):  # agents that learn from batches may go past their budget
             self.rewards[self.time] += reward
             self.optimal[self.time] += self.means[arm] == self.best
-            self.regrets[self.time] += self.best - self.means[arm]
+            if self.measures_regret:
+                self.regrets[self.time] += self.best - self.means[arm]
         self.time += 1
         return reward
 

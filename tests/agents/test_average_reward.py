@@ -48,6 +48,7 @@ def test_access_control_gives_the_reference_gain():
     assert np.mean(gains) == approx(2.6401, abs=4 * 0.003 / 3**0.5)
 
 
+@pytest.mark.slow
 def test_the_defaults_come_close_to_the_optimal_gain():
     model = rl.Sarsa("TabularPolicy", gym.make(ACCESS, max_episode_steps=-1), average_reward=True, seed=0).learn(10**6)
     assert model.gain == approx(2.646894, abs=0.05) and exact_gain(model, ACCESS) == approx(2.747642, abs=0.05)

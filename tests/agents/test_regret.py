@@ -70,7 +70,7 @@ def test_a_summarised_history_keeps_its_total():
 
 
 def test_the_testbed_s_regret(interpreted):
-    pulls = rl.testbed(partial(rl.EpsilonGreedy, "TabularPolicy"), 5, 40, means=[0.0, 0.5])
+    pulls = rl.testbed(partial(rl.EpsilonGreedy, "TabularPolicy"), 5, 40, means=[0.0, 0.5], regret=True)
     assert pulls.regret == approx(0.5 * (1 - pulls.optimal).cumsum())
 
 

@@ -53,6 +53,7 @@ def test_lstd_is_the_fixed_point_of_batch_td(lam, tabular):
     assert batch.learn_from(episodes, passes="converge").value(np.arange(n)) == approx(exact, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_lstd_gives_the_reference_weights_on_ten_groups():
     groups = {"features": np.repeat(np.eye(10), 100, axis=0)}
     env = gym.make("rl_envs/RandomWalk1000-v0")
@@ -122,7 +123,9 @@ def test_a_linear_fit_is_least_squares(interpreted):
         weights = np.transpose(
             [np.linalg.lstsq(features[states[actions == a]], targets[actions == a])[0] for a in (0, 1)]
         )
-    model = rl.FittedQ("LinearPolicy", small_mdp(), gamma=0.9, n_iterations=3, policy_kwargs={"features": features})
+    model = rl.FittedQ(
+        "LinearPolicy", small_mdp(), gamma=0.9, n_iterations=3, adaptive=False, policy_kwargs={"features": features}
+    )
     assert model.learn_from(episodes).q_values(np.arange(4)) == approx(features @ weights, abs=1e-6)
 
 

@@ -73,6 +73,7 @@ def test_exploring_starts_are_the_same_on_both_loops(make, settings, learned, in
     assert first.compiled and learned(first) == learned(second) and first.visit_counts.any(axis=1).sum() > 10
 
 
+@pytest.mark.slow
 def test_exploring_starts_find_the_best_blackjack_policy():
     env, settings = gym.make("Blackjack-v1"), {"epsilon": 0, "learning_rate": "1/n", "gamma": 1}
     model = rl.MonteCarlo("TabularPolicy", env, exploring_starts=True, seed=0, **settings).learn(3_000_000)

@@ -109,6 +109,7 @@ def test_off_policy_monte_carlo_control_by_hand(interpreted):
     assert model.q_table[:2].tolist() == [[7, 0], [1, 8]] and model.action_probs(0) == approx([0.75, 0.25])
 
 
+@pytest.mark.slow
 def test_off_policy_monte_carlo_control_finds_the_optimal_values():
     env = gym.make("rl_envs/Blackjack-v0")
     model = rl.MonteCarlo("TabularPolicy", env, behavior_policy="uniform", gamma=1, seed=0).learn(3_000_000)
