@@ -28,8 +28,7 @@ SCRATCH = tempfile.TemporaryDirectory()
 def rate(model, duration=0.15):
     """Steps a second of `learn`, with a budget that takes about `duration`."""
     if isinstance(model, rl.FittedQ):  # it fits whenever its steps have doubled, so only a new one shows the cost
-        copy.deepcopy(model).learn(1000)
-        return 4000 / seconds(partial(model.learn, 4000), repeats=1)[0]
+        return 4000 / seconds(lambda: copy.deepcopy(model).learn(4000), repeats=1)[0]
     steps = 2048
     model.learn(steps)
     while True:
