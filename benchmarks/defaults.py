@@ -23,7 +23,7 @@ import rl_agents as rl
 from rl_envs.finite import FiniteEnv
 
 SCORES = Path(__file__).parent / "results" / "defaults.csv"
-FIRST_SEED = 100  # the defaults were tuned on seeds below 10
+FIRST_SEED = 100  # the defaults were tuned on seeds below this
 TRACED = ["SarsaLambda", "QLambda", "ActorCritic"]
 CONTROL = ["QLearning", "Sarsa", "ExpectedSarsa", "DoubleQLearning", "MonteCarlo", "REINFORCE", *TRACED]
 LEFT_OUT = ("RiverSwim", "ShortCorridor", "Baird", "Bandit", "RandomWalk")  # the last three have nothing to plan

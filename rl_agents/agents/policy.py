@@ -16,7 +16,6 @@ from rl_agents.rules.policy_gradient import ActorCriticLambdaRule, ActorCriticRu
 from rl_agents.schedules import Rate, StepSchedule, VisitSchedule
 
 __all__ = ["PolicyGradientAgent", "REINFORCE", "ActorCritic"]
-CRITIC_RATE = VisitSchedule(0.5, delay=100)
 
 
 class PolicyAgent(Agent):
@@ -48,7 +47,8 @@ class PolicyGradientAgent(AdaptiveAgent, PolicyAgent):
             actor, critic = StepSchedule(5e-4, delay=200_000, end=1e-5), StepSchedule(1e-3, delay=400_000, end=5e-5)
             if self._builder.actions.continuous:  # a narrow Gaussian changes far more with each step than a softmax
                 actor, critic = StepSchedule(2e-4, delay=300_000, end=1e-5), StepSchedule(3e-4, delay=10**6, end=5e-5)
-            return self._rates((0.03, 0.02, actor), (CRITIC_RATE, 0.1, critic))
+            table = VisitSchedule(0.1, delay=3000)  # it shrinks slowly, since the policy that it values keeps changing
+            return self._rates((0.02, 0.02, actor), (table, 0.1, critic))
         return self._rates((0.01, 0.01, 1e-4), (0.1, 0.1, 1e-3))
 
     def adaptive_defaults(self) -> dict[str, Any]:
@@ -97,7 +97,8 @@ class REINFORCE(PolicyGradientAgent):
 
     def automatic_settings(self) -> dict[str, Any]:
         if self.adaptive:
-            return self._rates((0.015, 0.01, StepSchedule(3e-4, delay=500_000, end=1e-5)), (CRITIC_RATE, 0.1, 3e-5))
+            actor = StepSchedule(3e-4, delay=500_000, end=1e-5)
+            return self._rates((0.015, 0.01, actor), (VisitSchedule(0.5, delay=100), 0.1, 3e-5))
         return self._rates((0.015, 0.01, 1e-3), (0.2, 0.1, 1e-3))
 
     def adaptive_defaults(self) -> dict[str, Any]:

@@ -222,7 +222,7 @@ class SarsaLambda(ValueAgent, AverageRewardAgent):
         if not self._representation.is_table:
             return settings
         one_rate_for_all = self.trace == "true-online"
-        falling = StepSchedule(0.02, delay=10**6) if one_rate_for_all else VisitSchedule(0.1, delay=80)
+        falling = StepSchedule(0.02, delay=10**6) if one_rate_for_all else VisitSchedule(0.1, delay=100)
         return settings | {"learning_rate": falling}
 
     def parts(self, q: Approximator) -> dict[str, Any]:
