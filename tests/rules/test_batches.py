@@ -82,6 +82,17 @@ def test_sutton_s_single_presentation(lam, rate, expected, error):
     assert np.mean(errors) == approx(expected, abs=4 * error / 150**0.5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("lam", "expected"), [(0, 0.1206), (1, 0.1755)])
+def test_sutton_s_repeated_presentation(lam, expected):
+    settings = {"gamma": 1, "lam": lam, "learning_rate": 0.01, "policy_kwargs": {"initial_value": 0.5}}
+    env, errors = gym.make(WALK), []
+    for seed in range(100):
+        model = rl.TDLambda("TabularPolicy", env, batch_episodes=10, **settings)
+        errors.append(model.learn_from(logged(env, 10, seed), passes="converge").history.errors[-1])
+    assert np.mean(errors) == approx(expected, abs=4 * 0.08 / 100**0.5)
+
+
 def test_passes_repeat_a_log(interpreted):
     episodes = logged(gym.make(WALK), 2)
     twice, once = (rl.TDPrediction("TabularPolicy", WALK, learning_rate=0.1) for _ in range(2))

@@ -56,6 +56,13 @@ def seen(state):
     return rl.State(Baird.features[state], None, np.array([6 / 7, 1 / 7, 0, 1]))
 
 
+def test_expected_td_diverges_as_in_the_reference():
+    model = on_baird(rl.TDPrediction, learning_rate=0.01)
+    for _ in range(1000):
+        sweep(model)
+    assert model.live_rule.v.weights == approx([114.4337] * 6 + [6.85, 335.0012], abs=5e-5)
+
+
 def test_expected_tdc_gives_the_reference_weights():
     model = on_baird(rl.GradientTD, learning_rate=0.005, correction_learning_rate=0.05)
     for _ in range(1000):
