@@ -43,6 +43,11 @@ class FusedEnv:
             other.wrappers,
         ) and self.twin.env is other.twin.env
 
+    def records_episodes(self) -> bool:
+        """Whether a wrapper records episodes, and one could end."""
+        mdp = self.twin.mdp
+        return bool(self.recorders.wrappers and (self.limits or mdp is None or mdp.terminated.any()))
+
     def pull(self, simulator: Simulator) -> None:
         self.twin.pull()
         simulator.random.copy_from(self.twin.env.np_random)
@@ -110,8 +115,8 @@ class FusedRunner:
         generators = {id(env.twin.env.np_random.bit_generator) for env in envs}  # each simulator gets a copy of its own
         if not envs or len(generators) < len(singles):
             return None
-        if learner.interactions[0].history_interval and any(env.recorders.wrappers for env in envs):
-            return None  # they would take the history's entries for episodes
+        if learner.interactions[0].history_interval and any(env.records_episodes() for env in envs):
+            return None  # the log holds only pieces of those episodes
         if (
             learner.fused is not None
             and learner.true_state_parts is None

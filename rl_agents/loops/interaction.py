@@ -57,6 +57,7 @@ class Interaction(Part, trusted=True):
     action: Scalars
     episode_return: float = 0.0
     length: int = 0
+    logged_return: Scratch[float] = 0.0  # with a `history_interval`, what has been moved out of `episode_return`
     reward: Scratch[float] = 0.0  # this and the next two are of the latest step
     terminated: Scratch[bool] = False
     truncated: Scratch[bool] = False
@@ -86,6 +87,7 @@ class Interaction(Part, trusted=True):
         self.length += 1
         self.reward, self.terminated, self.truncated = reward, terminated, truncated
         if self.history_interval > 0 and self.length % self.history_interval == 0 and not (terminated or truncated):
+            self.logged_return = self.episode_return + self.logged_return * (self.length > self.history_interval)
             self.add_to_log()
 
     def end_episode(self) -> None:
@@ -93,6 +95,9 @@ class Interaction(Part, trusted=True):
         self.add_to_log()
         self.clock.episodes += 1
         self.length = 0
+
+    def return_so_far(self) -> float:
+        return self.episode_return + self.logged_return * (0 < self.history_interval <= self.length)
 
     def add_to_log(self) -> None:
         """Record the episode, or with a `history_interval` its steps since the last record."""

@@ -40,9 +40,10 @@ class EpisodeRecorders:
         if not (self.wrappers and steps):
             return
         log = interaction.log
-        own: Any = slice(log.count)
+        count = 0 if interaction.history_interval else log.count  # pieces of an episode that never ends
+        own: Any = slice(count)
         if interaction.clock.steps - first_step > steps:
-            own = np.flatnonzero(log.env_indices[: log.count] == interaction.index)
+            own = np.flatnonzero(log.env_indices[:count] == interaction.index)
         per_step = (time.time() - started) / (interaction.clock.steps - first_step)
         returns, lengths = log.returns[own], log.lengths[own]
         for wrapper in self.wrappers:
@@ -55,7 +56,7 @@ class EpisodeRecorders:
                 wrapper.length_queue.extend(lengths[latest].tolist())
                 wrapper.time_queue.extend((lengths[latest] * per_step).round(6).tolist())
                 wrapper.episode_count += len(returns)
-                wrapper.episode_returns, wrapper.episode_lengths = interaction.episode_return, interaction.length
+                wrapper.episode_returns, wrapper.episode_lengths = interaction.return_so_far(), interaction.length
 
 
 class _Rewards(list[float]):
@@ -74,7 +75,7 @@ def _feed_monitor(
     monitor.episode_returns += returns.tolist()
     monitor.episode_lengths += lengths.tolist()
     monitor.episode_times += times.tolist()
-    monitor.rewards = _Rewards([interaction.episode_return] if interaction.length else [])
+    monitor.rewards = _Rewards([interaction.return_so_far()] if interaction.length else [])
     monitor.rewards.folded = max(interaction.length - 1, 0)
     if monitor.results_writer is not None and len(returns):
         write_rows(monitor.results_writer, returns, lengths, times)

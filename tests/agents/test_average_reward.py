@@ -67,6 +67,8 @@ def test_both_loops_and_a_saved_run_agree(learned, interpreted):
     assert (learned(cut), cut.gain) == (learned(whole), whole.gain) and whole.history.timesteps[-1] == 49
     watched = new(None).learn(50)
     assert learned(watched) == learned(whole) and watched.env.episode_count == 0
+    start = ring().reset(seed=0)[0]
+    assert watched.compiled and watched.env.episode_returns == (start + 50) // 3
 
 
 def test_the_last_piece_of_an_episode_is_shorter(interpreted):
