@@ -21,7 +21,7 @@ def figure(
     ] = None,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder to write to.")] = Path("figures"),
     runs: Annotated[
-        int | None, typer.Option("--runs", parser=count, metavar="N", help="Runs to average, instead of the book's.")
+        int | None, typer.Option("--runs", parser=count, metavar="N", help="Runs to average, instead of the usual.")
     ] = None,
     kind: Annotated[str, typer.Option("--format", metavar="|".join(FORMATS), help="The files' format.")] = "png",
     dpi: Annotated[int, typer.Option("--dpi", min=20, max=1200, help="Pixels to the inch.")] = 120,
@@ -32,7 +32,7 @@ def figure(
 
     if not names:
         for name in figures.NAMES:
-            print(f"{name.removeprefix('figure-'):12} {figures.script(name).__doc__}")
+            print(f"{name.removeprefix('figure-'):12} {figures.description(name)[0]}")
         return
     wanted = dict.fromkeys(figures.full_name(name) for name in names if name.lower() != "all")
     wanted = dict.fromkeys(figures.NAMES) if "all" in map(str.lower, names) else wanted
@@ -51,5 +51,5 @@ def _write(path: Path, runs: int | None, dpi: int) -> tuple[Path, float]:
     from rl_agents.plots.style import saved
 
     started = time.perf_counter()
-    saved(figures.draw(path.stem, runs), path, dpi)
+    saved(figures.draw(path.stem, runs if figures.averages_runs(path.stem) else None), path, dpi)
     return path, time.perf_counter() - started

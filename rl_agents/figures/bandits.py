@@ -26,6 +26,22 @@ def gradient(alpha: float, baseline: bool = True) -> Any:
     return partial(GradientBandit, "TabularPolicy", learning_rate=alpha, baseline=baseline)
 
 
+def figure_2_1() -> Figure:
+    """One task of the ten-armed testbed.
+
+    The task is drawn at random, so its means are not the book's.
+    """
+    figure, ax = panels("Figure 2.1: one task of the ten-armed testbed")
+    [means] = testbed(epsilon_greedy(0), 1, 1).means
+    noise = np.linspace(-3, 3, 61)
+    width = 0.4 * np.exp(-(noise**2) / 2)
+    for arm, mean in enumerate(means, 1):
+        ax.fill_betweenx(mean + noise, arm - width, arm + width, color=SERIES[0], alpha=0.4, linewidth=0)
+    ax.plot(range(1, 11), means, "k_", markersize=28, label="q*(a), the mean")
+    label(ax, "action", "reward distribution", "upper right", xticks=range(1, 11))
+    return figure
+
+
 def figure_2_2(runs: int = 2000) -> Figure:
     """ε-greedy methods on the ten-armed testbed."""
     figure, (left, right) = panels(f"Figure 2.2: ε-greedy on the ten-armed testbed ({runs:,} runs)", 1, 2, (10, 4))

@@ -19,6 +19,7 @@ HANDS = {
     name: Blackjack.state_of(SUMS[:, None], CARDS, ace)
     for name, ace in [("usable ace", True), ("no usable ace", False)]
 }
+HIT_BELOW_20 = np.array([hand.total < 20 for hand in Blackjack.hands] + [False] * 3, int)  # then three ends
 AXES: dict[str, Any] = {
     "xlabel": "dealer shows",
     "xticks": [1, 4, 7, 10],
@@ -35,10 +36,9 @@ def show_values(ax: Any, values: Array, title: str) -> None:
 def figure_5_1() -> Figure:
     """Monte Carlo prediction of the policy that sticks only on 20 or 21."""
     figure, axes = panels("Figure 5.1: the values of sticking only on 20 or 21, by Monte Carlo", 2, 2, (8, 6.6))
-    hits = np.array([hand.total < 20 for hand in Blackjack.hands] + [False] * 3, int)  # the last three states are ends
     for column, episodes in zip(axes.T, (10_000, 500_000), strict=True):
         model = MCPrediction(
-            "TabularPolicy", "rl_envs/Blackjack-v0", target_policy=hits, learning_rate="1/n", gamma=1.0, seed=0
+            "TabularPolicy", "rl_envs/Blackjack-v0", target_policy=HIT_BELOW_20, learning_rate="1/n", gamma=1.0, seed=0
         )
         model.learn(total_episodes=episodes)
         for ax, (name, states) in zip(column, HANDS.items(), strict=True):
@@ -67,7 +67,10 @@ class ExploringStarts(FiniteEnv):
 
 
 def figure_5_2() -> Figure:
-    """Monte Carlo control with exploring starts."""
+    """Monte Carlo control with exploring starts.
+
+    The book gives no number of episodes.
+    """
     figure, axes = panels("Figure 5.2: Monte Carlo with exploring starts (20 million episodes)", 2, 2, (8, 6.6))
     model = MonteCarlo("TabularPolicy", ExploringStarts(), epsilon=0.0, learning_rate="1/n", gamma=1.0, seed=0)
     q, best = model.learn(total_episodes=20_000_000).q_table, solve("rl_envs/Blackjack-v0").policy

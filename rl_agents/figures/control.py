@@ -1,35 +1,12 @@
-"""Chapters 6, 8 and 10: control by temporal differences."""
+"""Chapter 6: control by temporal differences."""
 
-from functools import partial
-from typing import Any
-
-import gymnasium as gym
 import numpy as np
-from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from rl_agents import (
-    DoubleQLearning,
-    DynaQ,
-    ExpectedSarsa,
-    QLearning,
-    Sarsa,
-    TileCoding,
-    plot_policy,
-    replicate,
-    solve,
-)
+from rl_agents import DoubleQLearning, ExpectedSarsa, QLearning, Sarsa, plot_policy, replicate, solve
+from rl_agents.figures.training import tabular, unlimited
 from rl_agents.plots.panels import curve, label, level, panels
 from rl_agents.plots.style import GREY, SERIES
-
-
-def unlimited(name: str) -> Any:
-    """The env without its time limit, as in the book."""
-    return gym.make(name, max_episode_steps=-1)
-
-
-def tabular(agent: Any, alpha: float, gamma: float = 1.0, **settings: Any) -> Any:
-    return partial(agent, "TabularPolicy", learning_rate=alpha, epsilon=0.1, gamma=gamma, **settings)
 
 
 def example_6_5(runs: int = 100) -> Figure:
@@ -55,7 +32,10 @@ def example_6_5(runs: int = 100) -> Figure:
 
 
 def example_6_6(runs: int = 1000) -> Figure:
-    """Sarsa and Q-learning on the cliff."""
+    """Sarsa and Q-learning on the cliff.
+
+    The book gives no step size or number of runs.
+    """
     figure, ax = panels(f"Example 6.6: cliff walking (α = 0.5, ε = 0.1, {runs:,} runs)")
     for name, agent in ("Sarsa", Sarsa), ("Q-learning", QLearning):
         curve(ax, replicate(tabular(agent, 0.5), unlimited("rl_envs/Cliff-v0"), runs, 500).returns.mean(axis=0), name)
@@ -64,9 +44,12 @@ def example_6_6(runs: int = 1000) -> Figure:
 
 
 def figure_6_3(runs: int = 5000) -> Figure:
-    """Interim and asymptotic performance on the cliff. The book's 50,000 interim runs are cut to 5,000."""
+    """Interim and asymptotic performance on the cliff.
+
+    The book averages 50,000 interim runs. Dots mark each method's best interim step size.
+    """
     long_runs = min(runs, 10)
-    title = f"Figure 6.3: the cliff ({runs:,} interim runs, not the book's 50,000; {long_runs} asymptotic)"
+    title = f"Figure 6.3: the cliff ({runs:,} interim runs, {long_runs} asymptotic)"
     figure, ax = panels(title, size=(8, 4.8))
     env, alphas = unlimited("rl_envs/Cliff-v0"), np.arange(1, 11) / 10
     methods = {"Sarsa": Sarsa, "Q-learning": QLearning, "Expected Sarsa": ExpectedSarsa}
@@ -83,36 +66,14 @@ def figure_6_3(runs: int = 5000) -> Figure:
 
 
 def figure_6_5(runs: int = 10_000) -> Figure:
-    """Maximization bias."""
+    """Maximization bias.
+
+    The book does not say how many actions B has. Here it has ten.
+    """
     figure, ax = panels(f"Figure 6.5: maximization bias (α = ε = 0.1, {runs:,} runs)")
     for name, agent in ("Q-learning", QLearning), ("Double Q-learning", DoubleQLearning):
         lengths = replicate(tabular(agent, 0.1), "rl_envs/MaximizationBias-v0", runs, 300).lengths
         curve(ax, (lengths == 2).mean(axis=0), name)  # only going left takes two steps
     level(ax, 0.05, "optimal")
     label(ax, "episode", "share of left actions from A", ylim=(0, 1))
-    return figure
-
-
-def figure_8_2(runs: int = 30) -> Figure:
-    """Dyna-Q in a maze."""
-    figure, ax = panels(f"Figure 8.2: Dyna-Q in a maze (α = ε = 0.1, γ = 0.95, {runs:,} runs)")
-    for n in 0, 5, 50:
-        agent = tabular(DynaQ, 0.1, 0.95, planning_steps=n, kappa=0.0)
-        steps = replicate(agent, unlimited("rl_envs/DynaMaze-v0"), runs, 50).lengths.mean(axis=0)
-        ax.plot(range(2, 51), steps[1:], label=f"{n} planning steps")  # the first episode is a random walk for all
-    level(ax, 14, "the shortest path, 14")
-    label(ax, "episode", "steps in the episode", xticks=[2, 10, 20, 30, 40, 50], ylim=(0, None))
-    return figure
-
-
-def figure_10_2(runs: int = 100) -> Figure:
-    """Semi-gradient Sarsa with tile coding on the mountain car."""
-    figure, ax = panels(f"Figure 10.2: semi-gradient Sarsa on the mountain car ({runs:,} runs)")
-    tiles = {"features": TileCoding(tilings=8, tiles=8, low=[-1.2, -0.07], high=[0.5, 0.07])}
-    for alpha in 0.1, 0.2, 0.5:
-        agent = partial(Sarsa, "LinearPolicy", learning_rate=alpha / 8, epsilon=0.0, gamma=1.0, policy_kwargs=tiles)
-        curve(ax, replicate(agent, unlimited("MountainCar-v0"), runs, 500).lengths.mean(axis=0), f"α = {alpha}/8")
-    label(ax, "episode", "steps in the episode (log scale)", yscale="log", ylim=(100, 1000))
-    ax.set_yticks([100, 200, 400, 1000], ["100", "200", "400", "1000"])
-    ax.yaxis.set_minor_formatter(ticker.NullFormatter())
     return figure

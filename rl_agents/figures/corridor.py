@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from rl_agents import REINFORCE, replicate
 from rl_agents.plots.panels import curve, label, level, panels
 
-COLLAPSED = 10_000  # steps in one episode: the policy has become all but deterministic, and cannot recover
+TIME_LIMIT = 1000
 
 
 def reinforce(env: Any, seed: int, **settings: Any) -> REINFORCE:
@@ -23,25 +23,31 @@ def reinforce(env: Any, seed: int, **settings: Any) -> REINFORCE:
 
 def learning_curves(title: str, runs: int, variants: dict[str, dict[str, Any]]) -> Figure:
     figure, ax = panels(f"{title} in the short corridor ({runs:,} runs)")
-    env = gym.make("rl_envs/ShortCorridor-v0", max_episode_steps=COLLAPSED)
+    env = gym.make("rl_envs/ShortCorridor-v0", max_episode_steps=TIME_LIMIT)
     for name, settings in variants.items():
-        result = replicate(partial(reinforce, **settings), env, runs, 1000, total_timesteps=20 * COLLAPSED)
-        sound = (result.lengths < COLLAPSED).all(axis=1)
-        note = "" if sound.all() else f" (leaving out {(~sound).sum()} that collapsed)"
-        curve(ax, result.returns[sound].mean(axis=0), name + note, linewidth=0.9)
+        returns = replicate(partial(reinforce, **settings), env, runs, 1000).returns
+        collapsed = np.sum(returns[:, -100:].mean(axis=1) < -TIME_LIMIT / 2)
+        curve(ax, returns.mean(axis=0), name + (f" ({collapsed} collapsed)" if collapsed else ""), linewidth=0.9)
     level(ax, -6 - 4 * 2**0.5, "the best policy")
     label(ax, "episode", "total reward in the episode", "lower right", ylim=(-95, -5))
     return figure
 
 
 def figure_13_1(runs: int = 100) -> Figure:
-    """REINFORCE at three step sizes."""
+    """REINFORCE at three step sizes.
+
+    Chosen here: the first policy goes right 5% of the time, and episodes are cut at 1,000 steps. Every run counts, even
+    one that collapses into a policy that never reaches the goal.
+    """
     variants = {f"α = $2^{{{k}}}$": {"baseline": False, "learning_rate": 2.0**k} for k in (-12, -13, -14)}
     return learning_curves("Figure 13.1: REINFORCE", runs, variants)
 
 
 def figure_13_2(runs: int = 100) -> Figure:
-    """REINFORCE with and without a baseline."""
+    """REINFORCE with and without a baseline.
+
+    Chosen here: the first policy goes right 5% of the time, and episodes are cut at 1,000 steps. Every run counts.
+    """
     variants = {
         "baseline, α = $2^{-9}$, and $2^{-6}$ for the baseline": {
             "baseline": True,

@@ -1,4 +1,4 @@
-"""Chapters 6, 7, 9 and 12: prediction on random walks."""
+"""Chapters 6, 7 and 12: prediction on short random walks."""
 
 from functools import partial
 from typing import Any
@@ -7,12 +7,13 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 
-from rl_agents import MCPrediction, StateAggregation, TDLambda, TDPrediction, policy_evaluation, replicate
+from rl_agents import LSTD, MCPrediction, TDLambda, TDPrediction, policy_evaluation, replicate
 from rl_agents.plots.panels import curve, label, mark, panels, shades
-from rl_agents.plots.style import GREY, SERIES
+from rl_agents.plots.style import SERIES
 
 ALPHAS = np.linspace(0, 1, 26) ** 1.5  # closer together near 0, where the curves bend most
 LAMBDAS = (0, 0.4, 0.8, 0.9, 0.95, 0.975, 0.99, 1)
+N_STEP = {f"n = {2**k}": partial(TDPrediction, "TabularPolicy", gamma=1.0, n_steps=2**k) for k in range(10)}
 
 
 def example_6_2(runs: int = 100) -> Figure:
@@ -35,12 +36,25 @@ def example_6_2(runs: int = 100) -> Figure:
     return figure
 
 
-def early_errors(ax: Any, title: str, runs: int, agents: dict[str, Any]) -> None:
-    """Each agent's error on the 19-state walk, over the first ten episodes, against α. All see the same walks."""
-    env = gym.make("rl_envs/RandomWalk19-v0")
+def figure_6_2(runs: int = 100) -> Figure:
+    """Batch TD(0) and Monte Carlo on the five-state walk.
+
+    Least-squares TD with λ = 0 and λ = 1 gives directly the values that repeating each batch converges to. Monte Carlo
+    counts every visit.
+    """
+    figure, ax = panels(f"Figure 6.2: batch training on the five-state walk ({runs:,} runs)")
+    batch = partial(LSTD, "TabularPolicy", gamma=1.0, regularization=1e-6, policy_kwargs={"initial_value": 0.5})
+    for name, lam in ("TD", 0), ("MC", 1):
+        curve(ax, replicate(partial(batch, lam=lam), "rl_envs/RandomWalk-v0", runs, 100).errors.mean(axis=0), name)
+    label(ax, "episodes", "RMS error", ylim=(0, 0.25))
+    return figure
+
+
+def early_errors(ax: Any, title: str, runs: int, agents: dict[str, Any], walk: str = "rl_envs/RandomWalk19-v0") -> None:
+    """Each agent's error over the first ten episodes, against α. All see the same walks."""
+    env = gym.make(walk)
     for (name, agent), colour in zip(agents.items(), shades(len(agents)), strict=True):
-        tables = [partial(agent, "TabularPolicy", gamma=1.0, learning_rate=alpha) for alpha in ALPHAS]
-        errors = [replicate(table, env, runs, 10).errors.mean() for table in tables]
+        errors = [replicate(partial(agent, learning_rate=alpha), env, runs, 10).errors.mean() for alpha in ALPHAS]
         ax.plot(ALPHAS, np.minimum(errors, 1), color=colour, label=name)
         best = np.nanargmin(errors)
         mark(ax, ALPHAS[best], errors[best], name, colour)
@@ -50,39 +64,42 @@ def early_errors(ax: Any, title: str, runs: int, agents: dict[str, Any]) -> None
 def figure_7_2(runs: int = 100) -> Figure:
     """n-step TD on the 19-state walk."""
     figure, ax = panels(f"Figure 7.2: n-step TD on the 19-state walk ({runs:,} runs)")
-    early_errors(ax, "", runs, {f"n = {2**k}": partial(TDPrediction, n_steps=2**k) for k in range(10)})
+    early_errors(ax, "", runs, N_STEP)
     return figure
 
 
-def figure_9_1() -> Figure:
-    """Gradient Monte Carlo with state aggregation on the 1,000-state walk."""
-    figure, ax = panels("Figure 9.1: state aggregation on the 1,000-state walk (100,000 episodes)")
-    env, states = gym.make("rl_envs/RandomWalk1000-v0"), np.arange(1000)
-    agent = partial(MCPrediction, env=env, gamma=1.0, learning_rate=2e-5, first_visit=False, seed=0)
-    model = agent("LinearPolicy", policy_kwargs={"features": StateAggregation(10)}).learn(total_episodes=100_000)
-    visits = agent("TabularPolicy").learn(total_episodes=100_000).visit_counts  # the same walks, counted by state
-    curve(ax, model.value(states), "gradient Monte Carlo, α = 2 × 10⁻⁵")
-    curve(ax, policy_evaluation(env).v, "true values")
-    label(ax, "state", "value", "upper left", ylim=(-1, 1), xlim=(1, 1000))
-    behind = ax.twinx()
-    behind.fill_between(states + 1, visits / visits.sum(), color=GREY, alpha=0.35)
-    behind.set(ylabel="state distribution μ (shaded)", ylim=(0, 0.014))
-    behind.spines["top"].set_visible(False)
+def with_traces(trace: str) -> dict[str, Any]:
+    return {f"λ = {lam}": partial(TDLambda, "TabularPolicy", gamma=1.0, lam=lam, trace=trace) for lam in LAMBDAS}
+
+
+def beside_offline(title: str, name: str, agents: dict[str, Any], runs: int) -> Figure:
+    figure, (left, right) = panels(f"{title} on the 19-state walk ({runs:,} runs)", 1, 2, (10, 4.6))
+    early_errors(left, name, runs, agents)
+    early_errors(right, "offline λ-return", runs, with_traces("offline-recomputed"))
     return figure
 
 
-def beside_offline(title: str, name: str, trace: str, runs: int) -> Figure:
-    figure, axes = panels(f"{title} on the 19-state walk ({runs:,} runs)", 1, 2, (10, 4.6))
-    for ax, heading, kind in zip(axes, (name, "offline λ-return"), (trace, "offline-recomputed"), strict=True):
-        early_errors(ax, heading, runs, {f"λ = {lam}": partial(TDLambda, lam=lam, trace=kind) for lam in LAMBDAS})
-    return figure
+def figure_12_3(runs: int = 100) -> Figure:
+    """n-step TD beside the offline λ-return.
+
+    Chosen here: each offline λ-return is computed from the values as updated so far.
+    """
+    return beside_offline("Figure 12.3: n-step and λ-returns", "n-step TD", N_STEP, runs)
 
 
 def figure_12_6(runs: int = 100) -> Figure:
-    """TD(λ) beside the offline λ-return."""
-    return beside_offline("Figure 12.6: TD(λ)", "TD(λ), accumulating traces", "accumulating", runs)
+    """TD(λ) beside the offline λ-return.
+
+    Chosen here: each offline λ-return is computed from the values as updated so far.
+    """
+    return beside_offline("Figure 12.6: TD(λ)", "TD(λ), accumulating traces", with_traces("accumulating"), runs)
 
 
 def figure_12_8(runs: int = 100) -> Figure:
-    """The online λ-return, which is true online TD(λ), beside the offline one."""
-    return beside_offline("Figure 12.8: λ-returns", "online λ-return (true online TD(λ))", "true-online", runs)
+    """The online λ-return, which is true online TD(λ), beside the offline one.
+
+    Chosen here: each offline λ-return is computed from the values as updated so far.
+    """
+    return beside_offline(
+        "Figure 12.8: λ-returns", "online λ-return (true online TD(λ))", with_traces("true-online"), runs
+    )
