@@ -37,7 +37,7 @@ def figure_2_1() -> Figure:
     width = 0.4 * np.exp(-(noise**2) / 2)
     for arm, mean in enumerate(means, 1):
         ax.fill_betweenx(mean + noise, arm - width, arm + width, color=SERIES[0], alpha=0.4, linewidth=0)
-    ax.plot(range(1, 11), means, "k_", markersize=28, label="q*(a), the mean")
+    ax.hlines(means, np.arange(10) + 0.6, np.arange(10) + 1.4, "black", label="q*(a), the mean")
     label(ax, "action", "reward distribution", "upper right", xticks=range(1, 11))
     return figure
 

@@ -87,5 +87,5 @@ def example_8_4(runs: int = 9) -> Figure:
         updates = [np.median(updates_to_solve(agent, finer_maze(k), runs)) for k in range(len(sizes))]
         ax.loglog(sizes, updates, "o-", markersize=4, label=name)
     ax.minorticks_off()
-    label(ax, "states in the maze", "updates until it is solved", xticks=sizes, xticklabels=sizes, ylim=(10, 1e7))
+    label(ax, "states in the maze", "updates until it is solved", xticks=sizes, xticklabels=sizes)
     return figure

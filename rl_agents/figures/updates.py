@@ -77,7 +77,7 @@ def start_values(env: FiniteEnv, on_policy: bool, updates: Array, seed: int) -> 
     """The value of the start under the greedy policy, after each number of updates."""
     model = tabular(Planner, 1.0, on_policy=on_policy)(env=env, seed=seed)
     policies = snapshots(model, updates, lambda model: model.q_table.argmax(axis=1), "timesteps")
-    return np.array([policy_evaluation(env, policy, sweeps=40).v[0] for policy in policies])
+    return np.array([policy_evaluation(env, policy, horizon=40).start_value for policy in policies])
 
 
 def figure_8_8(runs: int = 20) -> Figure:
@@ -94,6 +94,6 @@ def figure_8_8(runs: int = 20) -> Figure:
             for name, dashes in ("on-policy", "-"), ("uniform", "--"):
                 values = [start_values(env, name == "on-policy", updates, seed) for seed, env in enumerate(tasks)]
                 ax.plot(updates, np.mean(values, axis=0), dashes, color=colour, label=f"b = {b}, {name}")
-        label(ax, "expected updates", "value of the start under the greedy policy", title=f"{n_states:,} states")
+        label(ax, "expected updates", "the greedy policy's value", "center right", title=f"{n_states:,} states")
         ax.locator_params("x", nbins=5)
     return figure

@@ -1,4 +1,4 @@
-"""Every figure draws what it should, and the command writes it."""
+"""Naming, drawing and writing figures. Their curves are checked in test_figure_values.py."""
 
 from pathlib import Path
 
@@ -13,23 +13,24 @@ from rl_agents.cli import main
 from rl_agents.figures.blackjack import HANDS, ExploringStarts
 
 
-def curves(ax):
-    return {line.get_label(): line.get_ydata() for line in ax.lines if not line.get_label().startswith("_")}
-
-
 def texts(ax):
     return " ".join(text.get_text() for text in ax.texts)
 
 
-@pytest.mark.parametrize("name", figures.NAMES)
-def test_every_figure_has_its_title_and_shows_its_data(name):
-    figure = figures.draw(name, runs=1)
-    assert figure.get_suptitle().startswith(name.replace("-", " ").capitalize() + ":")
-    for ax in figure.axes:
-        assert ax.has_data()
-        for label, values in curves(ax).items():
-            assert np.isfinite(values).any(), label
-    assert (Path(__file__).parents[2] / f"docs/images/figures/{name}.png").exists()
+def test_runs_are_refused_where_none_are_averaged():
+    with pytest.raises(ValueError, match="figure-3.2 averages no runs"):
+        figures.draw("3.2", runs=5)
+
+
+def test_a_caption_says_what_was_chosen():
+    assert "not the book's" in figures.draw("2.1").get_supxlabel()
+
+
+def test_the_gallery_shows_every_figure():
+    docs = Path(__file__).parents[2] / "docs"
+    for name in figures.NAMES:
+        assert (docs / f"images/figures/{name}.png").exists()
+        assert f"(images/figures/{name}.png)" in (docs / "figures.md").read_text(encoding="utf-8")
 
 
 def test_the_grids_print_the_books_values():
@@ -37,11 +38,6 @@ def test_the_grids_print_the_books_values():
     assert texts(figures.draw("3.5").axes[0]).startswith("22.0 24.4 22.0 19.4 17.5 19.8")
     rows = [texts(ax).split()[:4] for ax in figures.draw("4.1").axes[3:6]]
     assert [" ".join(row) for row in rows] == ["0.0 −2.4 −2.9 −3.0", "0.0 −6.1 −8.4 −9.0", "0.0 −14.0 −20.0 −22.0"]
-
-
-def test_an_intermediate_n_is_best():
-    best = {name: min(errors) for name, errors in curves(figures.draw("7.2", runs=20).axes[0]).items()}
-    assert min(best, key=best.get) == "n = 4" and 0.25 < best["n = 4"] < 0.28
 
 
 def test_exploring_starts_find_the_exact_action_values():
@@ -61,7 +57,7 @@ def test_names_as_people_type_them(typed, name):
 
 def test_the_command_lists_the_figures(capsys):
     assert main(["figure"]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 25
+    assert len(capsys.readouterr().out.splitlines()) == len(figures.NAMES) >= 42
 
 
 def test_the_command_writes_the_same_files_in_parallel(tmp_path):
