@@ -185,7 +185,7 @@ def test_assigning_to_a_setting_takes_effect():
 def test_the_signature_lists_the_settings():
     parameters = inspect.signature(rl.SarsaLambda).parameters
     assert list(parameters)[:2] == ["policy", "env"]
-    assert parameters["lam"].default == 0.9
+    assert (parameters["gamma"].default, parameters["lam"].default) == (0.99, None)
 
 
 def test_errors_leave_out_unreachable_states():

@@ -153,7 +153,7 @@ def test_the_copy_of_a_normalised_env_gives_normalised_observations():
         ({"time_lapse_frames": 5}, "need total_timesteps"),
         ({"model": Always(0), "env": "CartPole-v1", "overlays": "policy"}, "cannot show overlays"),
         ({"model": value_sweeps(CLIFF), "episodes": 2}, "play no episode"),
-        ({"model": [0, 1, 2]}, r"actions of shape \(48,\)"),
+        ({"model": [0, 1, 2]}, "48 actions in a row"),
         ({"env": None}, "no env of its own"),
         ({"model": "cliff.zip"}, "expected an agent"),
         ({"total_timesteps": 10}, "needs an agent that learns"),
