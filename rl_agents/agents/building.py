@@ -135,6 +135,10 @@ class Builder:
                 check_number_field(rule_class, field, values[name])
         rule = rule_class(**values | parts)
         for key in self.representation.unused():
+            if key in ("optimizer_class", "optimizer_kwargs", "max_grad_norm"):
+                raise ValueError(
+                    f"{key} is for networks: on {self.representation.policy}, {self.name} steps by w += α δ x"
+                )
             raise ValueError(
                 f"policy_kwargs[{key!r}] would have no effect on {self.name} with {self.representation.policy}"
             )

@@ -141,7 +141,8 @@ def space(n):
     [
         ({"format": 3}, "format 3.*upgrade"),
         ({"class": "Sarsa"}, "holds a Sarsa, not a QLearning"),
-        ({"observation_space": space(10**12)}, "the limit is"),
+        ({"observation_space": space(10**12), "policy": "MlpPolicy"}, "the limit is"),
+        ({"observation_space": space(10**12)}, "lacks 'observations/"),
         ({"n_envs": 10**9}, "n_envs"),
         ({"policy": {"type": "os.system", "arguments": []}}, "not a kind of setting"),
         ({"numbers": {}}, "lacks"),
@@ -246,7 +247,7 @@ def test_a_replay_buffer_of_another_size_keeps_the_latest_steps(capacity, interp
         return DQN("TabularPolicy", env, buffer_size=size, learning_starts=100, seed=0).learn(32)
 
     def steps(model):
-        buffer = model.replay_buffer
+        buffer = model.live_rule.replay_buffer
         states, links = buffer.steps.states.xs.data[: buffer.size()], buffer.following[: buffer.size()]
         return list(zip(states.tolist(), (states[links - 1] * (links > 0)).tolist(), strict=True))
 
