@@ -75,12 +75,12 @@ def row_7():
 
 
 def row_8():
-    first, pendulum = default("PPO"), rl_agents.PPO("MlpPolicy", "Pendulum-v1", seed=0)
+    first, pendulum = default("PPO"), rl_agents.PPO("MlpPolicy", PythonOnly(gym.make("Pendulum-v1")), seed=0)
     on_pendulum = STEPS["PPO"][0] / seconds(partial(pendulum.learn, STEPS["PPO"][0]))[0]
     return [
         first,
         *beside_other("rejax", "PPO", "CartPole", first.ours),
-        *beside_other("rltools", "PPO", "Pendulum", on_pendulum),  # it has no discrete actions
+        *beside_other("rltools", "PPO", "both stepping Pendulum", on_pendulum),  # it has no discrete actions
         *variations("PPO"),
     ]
 

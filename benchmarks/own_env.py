@@ -1,4 +1,4 @@
-"""A user's own compiled env beside the built-in equal, and the twins of Gymnasium's envs beside stepping them."""
+"""A user's own env or rule beside the built-in equal, and the twins of Gymnasium's envs beside stepping them."""
 
 import math
 
@@ -47,6 +47,17 @@ class MountainCar(Dynamics):
         return self.position, self.velocity
 
 
+class OwnRule(rl.ValueRule):
+    def update(self, step: rl.Transition) -> None:
+        best_next = 0.0 if step.terminated else self.value(step.next_state)
+        error = step.reward + self.gamma * best_next - self.q.value(step.state, step.action)
+        self.q.nudge(step.state, step.action, error)
+
+
+class OwnQLearning(rl.ValueAgent):
+    rule = OwnRule
+
+
 def _rates(agent, policy, *runs):
     """Steps a second of a new agent, for each run's env, steps and `fuse`."""
 
@@ -72,7 +83,9 @@ def row_18() -> list[Result]:
         results.append(
             Result(f"{agent.__name__} on a user's {type(dynamics).__name__}", *rates, "steps/s", id, 0.7, 0.9)
         )
-    return results
+    cliff = gym.make("rl_envs/Cliff-v0"), 30_000_000, True
+    rates = (_rates(agent, "TabularPolicy", cliff)[0] for agent in (OwnQLearning, rl.QLearning))
+    return [*results, Result("A user's Q-learning rule on the cliff", *rates, "steps/s", "QLearning", 0.7, 0.9)]
 
 
 def row_19() -> list[Result]:
