@@ -6,12 +6,14 @@ import pickle
 import weakref
 from typing import Final
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import stats
 
 from rl_envs.compiled import Array, Kernel, Part, Scratch
 from rl_envs.compiled.random import PCG64, Random, normal_quantile
+from rl_envs.dynamics import TableDynamics
 
 
 class Sampler(Part):
@@ -108,3 +110,18 @@ def test_trust_is_not_inherited_and_fields_are_saved_unless_marked():
         spare: "Scratch[float]"
 
     assert (Reader.trusted, Later.trusted, Later.saved_fields) == (True, False, {"values", "count"})
+
+
+def test_a_sealed_part_checks_its_indices_when_a_user_calls_it():
+    class Caller(Part):
+        dynamics: TableDynamics
+        random: Random
+
+        def step(self, action: int) -> int:
+            return int(self.dynamics.step(action, self.random)[0])
+
+    cliff = TableDynamics(gym.make("rl_envs/Cliff-v0").unwrapped.mdp)
+    step = Kernel(Caller(dynamics=cliff, random=Random()), "step").call
+    assert step(0) == -1
+    with pytest.raises(IndexError):
+        step(10**9)
