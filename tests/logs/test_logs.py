@@ -231,4 +231,6 @@ def test_an_agent_with_no_env_saves_and_later_takes_one(tmp_path):
     with pytest.raises(ValueError, match="no env"):
         model.learn(1)
     model.save(tmp_path / "model")
-    assert rl.QLearning.load(tmp_path / "model", env=env).learn(5).value(2) == model.value(2) > 0
+    loaded = rl.QLearning.load(tmp_path / "model", env=env)
+    assert loaded.value(2) == model.value(2) > 0
+    assert loaded.learn(5).num_timesteps == 5
