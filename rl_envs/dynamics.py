@@ -2,7 +2,7 @@
 
 import copy
 from functools import partial
-from typing import Any, ClassVar, Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -81,7 +81,6 @@ class TableDynamics(Dynamics, trusted=True):
     With `always_draws` it draws a random number even where only one outcome is possible, as Gymnasium's envs do.
     """
 
-    is_sealed: ClassVar[bool] = True
     state: int = 0
     last_action: int = -1
     n_actions: int

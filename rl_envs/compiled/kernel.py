@@ -40,7 +40,6 @@ class Kernel:
     The method takes `int` and `float` arguments and returns an int or None. With `long_running`, other threads run
     meanwhile. Unless every class in the part is `trusted`, every index is checked and nothing is kept on disk.
     Where all the untrusted ones are under a part whose class `is_guard`, only the indices under it are checked.
-    A trusted part whose class `is_sealed` checks nothing when the library calls it, which is with checked numbers.
     `NUMBA_DISABLE_JIT=1` runs the method as Python, and `NUMBA_BOUNDSCHECK=1` checks every index.
     """
 

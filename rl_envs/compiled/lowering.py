@@ -34,7 +34,6 @@ from rl_envs.compiled.types import RETURN_TYPES, SCALAR_TYPES, WORD, PartType, c
 
 TYPING, TARGET = cpu_target.typing_context, cpu_target.target_context
 _users_code: tuple[Any, ...] = ()
-_callers: list[Callable[..., Any]] = []  # the functions being compiled, innermost last
 
 
 class Pieces(codegen.CodeLibrary):
@@ -132,18 +131,10 @@ def _exposed(kind: Any) -> set[type]:
     return set(kind.cls.__mro__ if isinstance(kind, Layout) else ()).union(*map(_exposed, kind))
 
 
-def _is_sealed(part: Any) -> bool:
-    """Whether the library's own code is calling a sealed part that has none of the user's code in it."""
-    if not getattr(getattr(part, "cls", None), "is_sealed", False) or switched_on("NUMBA_BOUNDSCHECK"):
-        return False
-    return all(caller in TREATMENTS for caller in _callers) and _exposed(part.layout).isdisjoint(_users_code)
-
-
 def _callee(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """`function`, lowered for the function now being compiled."""
     guarded = targetconfig.ConfigStack().top().error_model == "python" or any(map(_is_guard, arguments[:1]))
-    checked = checking() and not any(map(_is_sealed, arguments[:1]))
-    return _lower(function, arguments, checked or guarded, guarded)
+    return _lower(function, arguments, checking() or guarded, guarded)
 
 
 @functools.cache
@@ -157,15 +148,12 @@ def _lower(function: Callable[..., Any], arguments: tuple[Any, ...], checked: bo
     flags.fastmath = FastMathOptions({"reassoc", "contract", "nsz"} if treatment.reorder else False)
     pieces = Pieces(function.__qualname__)
     with targetconfig.ConfigStack().enter(flags.copy()):
-        _callers.append(function)
         try:
             result = compiler.compile_extra(TYPING, TARGET, function, arguments, None, flags, {}, pieces, Pipeline)
         except CompileError:
             raise
         except (errors.NumbaError, errors.UnsupportedBytecodeError, TypeError) as error:
             raise CompileError(_explain(function, error)) from None
-        finally:
-            _callers.pop()
     pieces.get_function(result.fndesc.llvm_func_name).attributes.add("alwaysinline" if treatment.inline else "noinline")
     return result
 

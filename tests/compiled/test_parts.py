@@ -112,7 +112,7 @@ def test_trust_is_not_inherited_and_fields_are_saved_unless_marked():
     assert (Reader.trusted, Later.trusted, Later.saved_fields) == (True, False, {"values", "count"})
 
 
-def test_a_sealed_part_checks_its_indices_when_a_user_calls_it():
+def test_a_built_in_table_checks_its_indices_when_a_user_steps_it():
     class Caller(Part):
         dynamics: TableDynamics
         random: Random
