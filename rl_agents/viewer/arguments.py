@@ -12,7 +12,8 @@ from rl_agents import checks
 from rl_agents.planning import Solution
 from rl_agents.plots.quantities import copy_env_for
 from rl_agents.viewer.learning import Learning
-from rl_agents.viewer.runs import Acting, Planning, Run
+from rl_agents.viewer.planning import Planning
+from rl_agents.viewer.runs import Acting, Run
 from rl_envs.copying import copy_env
 from rl_envs.rendering.other_envs import require_picture
 

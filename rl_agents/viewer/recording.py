@@ -16,7 +16,8 @@ from rl_agents.viewer.arguments import runs_for
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.learning import Learning
 from rl_agents.viewer.overlays import chosen
-from rl_agents.viewer.runs import Acting, Planning, Run
+from rl_agents.viewer.planning import Planning
+from rl_agents.viewer.runs import Acting, Run
 from rl_envs.compiled import Array
 from rl_envs.files import check_writable, write_file
 from rl_envs.rendering import canvas

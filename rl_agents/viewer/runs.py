@@ -1,14 +1,12 @@
-"""The things that a viewer advances: an agent or a person acting, an agent learning, and a planner sweeping."""
+"""The things that a viewer advances: what they have in common, and an agent or a person acting."""
 
 import secrets
 from collections import deque
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.planning import Solution
 from rl_agents.plots.quantities import is_prediction_agent
 from rl_agents.policies import policy_in
 from rl_envs.actions import action_names
@@ -41,6 +39,8 @@ class Run:
     has_agent = True
     learns = False
     finished = False
+    can_step_back = False
+    """Whether `back` undoes steps, as a planner's does."""
     steps = 0
     unit = "step"
     facts: Facts = ()
@@ -56,6 +56,9 @@ class Run:
 
     def advance(self, steps: int) -> None:
         raise NotImplementedError
+
+    def back(self) -> None:
+        """Undo the latest step, if there is one and the run `can_step_back`."""
 
     def status(self) -> str:
         raise NotImplementedError
@@ -135,39 +138,3 @@ class Acting(Run):
     def curve(self) -> Curve:
         numbers = np.arange(self.episodes - len(self.returns), self.episodes) + 1
         return Curve("return", "episodes", numbers, np.array(self.returns))
-
-
-class Planning(Run):
-    """A planner's estimates, one after another."""
-
-    unit = "sweep"
-
-    def __init__(self, name: str, solutions: Iterator[Solution], env: gym.Env[Any, Any]) -> None:
-        self.name, self.env, self._solutions = name, env, solutions
-        self.agent, self._changes = None, list[float]()
-        self._next = next(solutions, None)
-        if not isinstance(self._next, Solution):
-            raise TypeError(
-                "an iterator must yield solutions, as value_sweeps does, and this one is used up or does not"
-            )
-        env.reset(seed=0)
-        self.advance(1)
-
-    def advance(self, steps: int) -> None:
-        for _ in range(steps):
-            if self._next is None:
-                return
-            before = 0.0 if self.agent is None else np.nan_to_num(self.agent.v, posinf=0, neginf=0)
-            self.agent, self._next = self._next, next(self._solutions, None)
-            self._changes.append(float(abs(np.nan_to_num(self.agent.v, posinf=0, neginf=0) - before).max()))
-            self.steps, self.finished = self.steps + 1, self._next is None
-            self.facts = (
-                ("largest change", figure(self._changes[-1], 4)),
-                ("start value", figure(self.agent.start_value, 4)),
-            )
-
-    def status(self) -> str:
-        return f"sweep {self.steps:,}" + " · converged" * bool(self.finished and self.agent.converged)
-
-    def curve(self) -> Curve:
-        return Curve("largest change of a value", "sweeps", np.arange(self.steps) + 1, np.array(self._changes))
