@@ -6,9 +6,17 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import wrappers
 
+from rl_envs.render_on_request import RenderOnRequest
+
 # Importing rl_zoo3 puts a subclass in the place of `TimeLimit`. It ends episodes at the same step.
 TimeLimit: Any = next(cls for cls in wrappers.TimeLimit.__mro__ if cls.__module__.startswith("gymnasium."))
-WATCHERS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics, TimeLimit)
+WATCHERS = (
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    TimeLimit,
+    RenderOnRequest,
+)
 RENDERERS = (wrappers.RecordVideo, wrappers.RenderCollection, wrappers.HumanRendering)
 
 

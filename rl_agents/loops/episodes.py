@@ -14,6 +14,7 @@ from rl_agents.loops.true_state import RandomFirstChoice, TrueStateEnv
 from rl_agents.sb3.vec_driver import VecEnvDriver
 from rl_agents.sb3.vec_view import VecView
 from rl_envs.global_random import GlobalRandom
+from rl_envs.render_on_request import make_renderable
 from rl_envs.wrappers import sb3_class
 
 ENV, GIVEN = "env", "given"
@@ -22,10 +23,7 @@ ENV, GIVEN = "env", "given"
 def driver_of(env: Any) -> Driver:
     """The driver for an id, an env or a vector env."""
     if isinstance(env, str):
-        try:
-            env = gym.make(env, render_mode="rgb_array")
-        except (TypeError, ValueError):  # it has no such mode
-            env = gym.make(env)
+        env = make_renderable(env)
     env = getattr(env, "__dict__", {}).get("only_env", env)  # what `get_env` gave stands for the env inside it
     if old_gym.is_old_env(env):
         env = old_gym.through_shimmy(env)
