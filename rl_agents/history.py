@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 MAX_EXACT = 2**21  # the latest episodes that are kept one by one, and the most entries that a column shows
@@ -77,7 +78,24 @@ class History:
         return self.n_episodes // episodes_per_entry
 
     def __repr__(self) -> str:
-        return f"History({self.n_episodes:,} episodes)"
+        return f"History({counted(self.n_episodes, 'episode')})"
+
+    def _repr_html_(self) -> str:
+        from rl_agents.notebook import history_html
+
+        return history_html(self)
+
+    def plot(self, column: str | None = None, ax: Any = None, label: str | None = None) -> Any:
+        """Plot the learning curve, as a line of means over dots for single episodes. Return the matplotlib axes.
+
+        :param column: "returns", "lengths", "errors", "regrets" or "cumulative_regret". By default the errors of a
+            prediction agent, and the returns of any other.
+        :param ax: where to draw, such as the axes of another agent's curve. By default, a new figure.
+        :param label: the curve's name in the legend.
+        """
+        from rl_agents.plots.histories import plot_history
+
+        return plot_history(self, column, ax, label)
 
     @property
     def returns(self) -> Array:

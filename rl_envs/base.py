@@ -8,10 +8,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from rl_envs import notebook
 from rl_envs.compiled import Array
 from rl_envs.dynamics import Dynamics
 from rl_envs.fixed import FixedAttributes, is_built_in
 from rl_envs.settings import one_of, whole
+
+notebook.show_through_wrappers()
 
 
 class ClassicEnv(FixedAttributes, gym.Env[Any, Any]):
@@ -98,6 +101,14 @@ class ClassicEnv(FixedAttributes, gym.Env[Any, Any]):
         if self._renderer is not None:
             self._renderer.close()
             self._renderer = None
+
+    def __repr__(self) -> str:
+        if "action_space" not in vars(self):
+            return super().__repr__()
+        return f"{type(self).__name__}(observations {self.observation_space}, actions {self.action_space})"
+
+    def _repr_html_(self) -> str:
+        return notebook.env_html(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_renderer": None, "_in_vector_env": False}

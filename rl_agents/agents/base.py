@@ -59,6 +59,7 @@ from rl_agents.spaces.masks import Masks
 from rl_agents.spaces.observations import Observations
 from rl_agents.spaces.policy_pair import PolicyPair
 from rl_agents.spaces.states import StateReader
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.compiled.part import Scalar
 from rl_envs.finite import NEVER
@@ -141,6 +142,18 @@ class Agent(Configurable, SB3Attributes):
         self._episodes, self._reporter = Episodes(spaces, None, self.seed), Reporter()
         self._origin: tuple[Any, Any] = None, None
         self._clock = Clock()
+
+    def __repr__(self) -> str:
+        if "learner" not in vars(self):
+            return super().__repr__()
+        problem = self.env_id or (self.observation_space if self.env is None else type(self.env.unwrapped).__name__)
+        done = f"{counted(self.num_timesteps, 'step')}, {counted(self.history.n_episodes, 'episode')}"
+        return f"{type(self).__name__}({self._policy} on {problem}, gamma={self.gamma:g}, {done})"
+
+    def _repr_html_(self) -> str:
+        from rl_agents.notebook import agent_html
+
+        return agent_html(self)
 
     # Learning
 

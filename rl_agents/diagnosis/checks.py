@@ -4,10 +4,11 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from rl_agents.diagnosis.report import Finding, counted, number
+from rl_agents.diagnosis.report import Finding, number
 from rl_agents.diagnosis.sampling import RARE_REWARD_ADVICE, outside_finding
 from rl_agents.diagnosis.solved import SolvedEnv
 from rl_agents.planning import ExactScorer, solve
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 USUAL_GAMMA = 0.99

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.experiments.reports.tables import TextTable, printable
+from rl_agents.experiments.reports.tables import TextTable, escaped, printable
+from rl_agents.wording import counted
+from rl_envs.notebook import as_text
 
 WIDTH, STEPS_SHOWN, VALUE_WIDTH = 100, 10, 60
 
@@ -62,20 +64,32 @@ class Diagnosis:
     notes: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        limit = "no time limit" if self.horizon is None else f"at most {counted(self.horizon, 'step')} an episode"
-        returns = {"Optimal return:": self.optimal_return, "Random return: ": self.random_return}
-        head = [
-            printable(f"{self.name}, with {limit}"),
-            *(f"{name} {number(value)}" for name, value in returns.items()),
-        ]
-        parts = ["\n".join([*head, *map(_paragraphs, self.notes)]), *[self._episode()] * bool(self.best_episode)]
-        parts += [f"{counted(len(self.findings), 'finding')}:" if self.findings else "No findings."]
-        parts += map(str, self.findings)
-        if self.unchecked:
-            parts.append(_paragraphs(f"These checks need a table, and were not made: {', '.join(self.unchecked)}."))
-        return "\n\n".join(parts)
+        parts = ["\n".join(map(_paragraphs, self._facts())), *(table.text() for table in self._episode())]
+        return "\n\n".join([*parts, self._count(), *map(str, self.findings), *map(_paragraphs, self._left_out())])
 
-    def _episode(self) -> str:
+    def _repr_html_(self) -> str:
+        def lines(*texts: str) -> str:
+            return "<br>".join(escaped(line) for text in texts for line in text.split("\n"))
+
+        title, *facts = self._facts()
+        parts = [f"<h3>{lines(title)}</h3><p>{lines(*facts)}</p><p><b>{self._count()}</b></p>"]
+        for kind, evidence, advice in self.findings:
+            parts.append(f"<p><b>{lines(kind)}</b><br>{lines(evidence)}<br><i>What to change:</i> {lines(advice)}</p>")
+        parts += [table.html() for table in self._episode()] + [f"<p>{lines(text)}</p>" for text in self._left_out()]
+        return as_text("\n".join(parts))
+
+    def _facts(self) -> list[str]:
+        limit = "no time limit" if self.horizon is None else f"at most {counted(self.horizon, 'step')} an episode"
+        returns = f"Optimal return: {number(self.optimal_return)}", f"Random return:  {number(self.random_return)}"
+        return [printable(f"{self.name}, with {limit}"), *returns, *self.notes]
+
+    def _count(self) -> str:
+        return f"{counted(len(self.findings), 'finding')}:" if self.findings else "No findings."
+
+    def _left_out(self) -> list[str]:
+        return [f"These checks need a table, and were not made: {', '.join(self.unchecked)}."] * bool(self.unchecked)
+
+    def _episode(self) -> list[TextTable]:
         steps, names = self.best_episode, self.action_names
         rows = [
             (str(count), shown(observation), action_name(action, names), number(reward))
@@ -85,7 +99,7 @@ class Diagnosis:
             rows[STEPS_SHOWN : -STEPS_SHOWN // 2] = [("...", "", "", "")]
         total, end = sum(step.reward for step in steps), "ends" if self.terminates else "is cut short"
         title = f"A typical episode of the best policy earns {number(total)}. It {end} at step {len(steps):,}:"
-        return TextTable(title, ("step", "observation", "action", "reward"), rows, n_names=3).text()
+        return [TextTable(title, ("step", "observation", "action", "reward"), rows, n_names=3)] * bool(steps)
 
 
 def _paragraphs(text: str, indent: str = "") -> str:
@@ -101,11 +115,6 @@ def number(value: float) -> str:
     if math.isnan(value):
         return "unknown"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{0 if abs(value) < 1e-12 else value:.4g}"
-
-
-def counted(count: int, noun: str) -> str:
-    """As in "1 step" and "2 steps"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def action_name(action: int, names: Sequence[str] | None) -> str:

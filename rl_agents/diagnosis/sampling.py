@@ -14,9 +14,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
-from rl_agents.diagnosis.report import Finding, counted, number, shown
+from rl_agents.diagnosis.report import Finding, number, shown
 from rl_agents.experiments.streams import private_streams
 from rl_agents.policies import as_policy, current_mask
+from rl_agents.wording import counted
 from rl_envs.tabulation import TabulationError
 from rl_envs.tabulation.sandbox import sandbox
 

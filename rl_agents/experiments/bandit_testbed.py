@@ -13,6 +13,7 @@ from rl_agents.experiments.env_factories import SameEnv
 from rl_agents.experiments.replicating import MAX_RESULTS, CheckingTrainer, run_seeds
 from rl_agents.experiments.runner import Runner
 from rl_agents.experiments.trainers import Trainer
+from rl_agents.wording import counted
 from rl_envs.bandits.arms import Bandit, BernoulliBandit
 from rl_envs.bandits.scored import ScoredArms
 from rl_envs.compiled import Array
@@ -33,6 +34,15 @@ class Pulls:
     """[runs]: the seed with which a new agent repeats each run, on a bandit with that run's means."""
     regret: Array | None = None
     """[steps], if asked for: the mean over the runs of the running sum of the best arm's mean less the pulled arm's."""
+
+    def __repr__(self) -> str:
+        size = f"{counted(len(self.seeds), 'run')} of {counted(len(self.rewards), 'pull')}"
+        return f"Pulls({size}, mean reward {self.rewards.mean():.4g})"
+
+    def _repr_html_(self) -> str:
+        from rl_agents.notebook import pulls_html
+
+        return pulls_html(self)
 
 
 def testbed(

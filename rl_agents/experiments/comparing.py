@@ -17,6 +17,7 @@ from rl_agents.experiments.results import Results
 from rl_agents.experiments.runs import Run
 from rl_agents.experiments.store import Store
 from rl_agents.experiments.tasks import make_task
+from rl_agents.loops.progress import bar_of
 
 MAX_RUNS = 1_000_000
 MAX_EVALS = 10_000
@@ -124,9 +125,9 @@ def _run_all(work: workers.Work, n_jobs: int, scheduler: Any, progress_bar: bool
     if not (progress_bar and total):
         yield from runs
         return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        yield from progress.track(runs, total, description="Runs")
+    done = 0
+    with bar_of("Runs", lambda: (done / total, f"{done:,}/{total:,}"), transient=True) as refresh:
+        for run in runs:
+            done += 1
+            refresh()
+            yield run

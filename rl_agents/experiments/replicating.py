@@ -15,6 +15,7 @@ from rl_agents.experiments.runner import Runner
 from rl_agents.experiments.trainers import Trainer
 from rl_agents.history import MAX_EXACT
 from rl_agents.loops.learner import DivergenceError
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.wrappers import is_monitor, wrappers_of
 
@@ -37,6 +38,15 @@ class Runs:
     """[runs]: whether a weight became NaN or infinite."""
     seeds: Array
     """[runs]: the seed with which a new agent repeats each run."""
+
+    def __repr__(self) -> str:
+        runs, episodes = self.returns.shape
+        return f"Runs({counted(runs, 'run')} of {counted(episodes, 'episode')}, {self.diverged.sum()} diverged)"
+
+    def _repr_html_(self) -> str:
+        from rl_agents.notebook import runs_html
+
+        return runs_html(self)
 
 
 def replicate(

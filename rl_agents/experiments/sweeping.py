@@ -127,6 +127,9 @@ class SweepResults:
     def __repr__(self) -> str:
         return f"SweepResults(best={self.best}, of {len(self.combinations)} combinations)"
 
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def _estimate(self, outcome: Outcome) -> Estimate:
         return outcome.estimate(_scores(outcome, self.metric), self.metric == "online")
 

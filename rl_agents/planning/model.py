@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -39,6 +39,11 @@ class Model:
     """The attributes of a tabulated env that its observations hide."""
     steps: Array | None = None
     """If the number of steps taken is a part of the state, that number in each state."""
+    env: Any = field(default=None, compare=False, repr=False)
+    """The env that it was read from, if any. It is only for pictures, and a copy leaves it out."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "env"}
 
     @property
     def notes(self) -> list[str]:
@@ -82,8 +87,8 @@ def model_of(problem: Any) -> Model:
         except NoStandIn as refusal:
             raise NoModelError(str(refusal)) from refusal.__cause__
         bare = problem.unwrapped
-        more = (bare.hidden, bare.steps) if isinstance(bare, TabulatedEnv) else ()
-        return Model(table.mdp, problem.observation_space, table.time_limit, table.observe, *more)
+        more = (bare.hidden, bare.steps) if isinstance(bare, TabulatedEnv) else ((), None)
+        return Model(table.mdp, problem.observation_space, table.time_limit, table.observe, *more, problem)
     return _vector_model(problem)
 
 

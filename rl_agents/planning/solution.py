@@ -168,3 +168,8 @@ class Solution:
         if self.gains.size:
             return f"Solution(gain={self.gain:.10g}, gain_error_bound={self.gain_error_bound:.2g}, {words})"
         return f"Solution(start_value={self.start_value:.10g}, error_bound={self.error_bound:.2g}, {words})"
+
+    def _repr_html_(self) -> str:
+        from rl_agents.notebook import solution_html
+
+        return solution_html(self)

@@ -12,14 +12,13 @@ from matplotlib.figure import Figure
 from rl_agents.experiments.outcomes import Outcome
 from rl_agents.experiments.reports.summaries import heading
 from rl_agents.experiments.reports.tables import printable
-from rl_agents.plots.style import INK, MARKERS, SERIES, Plot, styled
+from rl_agents.plots.style import INK, MARKERS, SERIES, Plot, fit_returns, styled
 
 if TYPE_CHECKING:
     from rl_agents.experiments.results import Results
     from rl_agents.experiments.sweeping import SweepResults
 
 EXTRA_STYLE: Any = {"axes.grid": True, "text.parse_math": False}  # a $ in an agent's name is only text
-WIDE_RANGE = 20
 DOTS_SHOWN = 200
 
 
@@ -58,7 +57,7 @@ def learning_curves(results: "Results") -> Figure:
             axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
             axes.xaxis.set_minor_formatter(ticker.NullFormatter())
         finals = [outcome.final_returns for outcome in outcomes]
-        _fit_returns(policy, np.concatenate([*means, *finals, [first.optimal, first.random]]))
+        fit_returns(policy, np.concatenate([*means, *finals, [first.optimal, first.random]]))
         if first.task.average_reward:
             policy.set_ylabel(policy.get_ylabel().replace("return", "reward for each step"))
         policy.set_title(f"{_label(heading(first), 60)}\nDeterministic policy{' (exact)' * first.exact}", loc="left")
@@ -102,22 +101,6 @@ def _draw_baselines(axes: Any, outcome: Outcome) -> dict[tuple[int, str], Any]:
     }
 
 
-def _fit_returns(axes: Any, values: np.ndarray) -> None:
-    """Where bad returns are far larger than good ones, as on the cliff, the scale is logarithmic away from zero."""
-    low, high = np.nanmin(values), np.nanmax(values)
-    axes.set_ylabel("return")
-    if low < -WIDE_RANGE * max(abs(high), 1):
-        linear = 10 ** math.floor(math.log10(max(abs(high), 1)) + (high > 0))
-        axes.set_yscale("symlog", linthresh=linear)
-        axes.set_ylabel("return (logarithmic scale)")
-        axes.yaxis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=linear, subs=(1, 2, 5)))
-        axes.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
-    scale = axes.yaxis.get_transform()
-    low, high = scale.transform(np.array([low, high]))
-    margin = 0.05 * ((high - low) or 1)
-    axes.set_ylim(scale.inverted().transform(np.array([low - margin, high + margin])))
-
-
 @styled
 @matplotlib.rc_context(EXTRA_STYLE)
 def sensitivity(results: "SweepResults") -> Figure:
@@ -147,7 +130,7 @@ def sensitivity(results: "SweepResults") -> Figure:
             legend[2, _optimal_label(first)] = axes.axhline(first.optimal, color=INK, linestyle="--", linewidth=1)
         axes.set_xlabel(_label(name))
         shown += [*mean, *fresh, first.optimal]
-    _fit_returns(panels[0], np.array([*shown, first.random] if np.isnan(shown).all() else shown))
+    fit_returns(panels[0], np.array([*shown, first.random] if np.isnan(shown).all() else shown))
     figure.suptitle(f"{_label(heading(first), 80)}\n{results.measure}", fontsize=11)
     _add_legend(figure, legend)
     return figure

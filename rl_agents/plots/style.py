@@ -1,17 +1,24 @@
 """The look that every plot shares, and how a plot is saved. The hues are those of the envs' own pictures."""
 
+import functools
 import io
+import math
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
-from matplotlib import rcsetup
+import numpy as np
+from matplotlib import rcsetup, ticker
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from rl_envs.files import write_file
 from rl_envs.rendering import style as palette
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def colour(rgb: palette.Colour) -> str:
@@ -20,6 +27,7 @@ def colour(rgb: palette.Colour) -> str:
 
 
 SERIES = [*map(colour, (*palette.SERIES, palette.ORANGE, palette.SKY)), "#332288", "#8c6d31", "#882255", "#555555"]
+WIDE_RANGE = 20
 MARKERS = "osD^vP<X>"
 INK, GREY = colour(palette.INK), colour(palette.MUTED)
 SCALE = ListedColormap([colour(palette.unpacked(c)) for c in palette.VALUES]).with_extremes(bad=colour(palette.FLOOR))
@@ -33,8 +41,24 @@ STYLE: Any = {
     "legend.frameon": False,
     "text.usetex": False,
 }
-styled = matplotlib.rc_context(STYLE)
-"""A decorator for a function that draws. The user's own matplotlib settings are back afterwards."""
+
+
+def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A decorator for a function that draws. The user's own matplotlib settings are back afterwards.
+
+    `rc_context` would also undo what pyplot sets at its first figure, without which a notebook shows none.
+    """
+
+    @functools.wraps(draw)
+    def in_style(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        earlier = {name: matplotlib.rcParams[name] for name in STYLE}
+        matplotlib.rcParams.update(STYLE)
+        try:
+            return draw(*args, **kwargs)
+        finally:
+            matplotlib.rcParams.update(earlier)
+
+    return in_style
 
 
 class Plot(Figure):
@@ -44,6 +68,22 @@ class Plot(Figure):
         data = io.BytesIO()
         self.savefig(data, format="png")
         return data.getvalue()
+
+
+def fit_returns(axes: Any, values: np.ndarray) -> None:
+    """Where bad returns are far larger than good ones, as on the cliff, the scale is logarithmic away from zero."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    axes.set_ylabel("return")
+    if low < -WIDE_RANGE * max(abs(high), 1):
+        linear = 10 ** math.floor(math.log10(max(abs(high), 1)) + (high > 0))
+        axes.set_yscale("symlog", linthresh=linear)
+        axes.set_ylabel("return (logarithmic scale)")
+        axes.yaxis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=linear, subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+    scale = axes.yaxis.get_transform()
+    low, high = scale.transform(np.array([low, high]))
+    margin = 0.05 * ((high - low) or 1)
+    axes.set_ylim(scale.inverted().transform(np.array([low - margin, high + margin])))
 
 
 def saved(figure: Figure, path: str | os.PathLike[str] | None, dpi: int = 130) -> Figure:

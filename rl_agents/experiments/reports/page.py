@@ -1,6 +1,5 @@
 """One HTML file that holds an experiment's tables, plots, settings, seeds and versions, and loads nothing else."""
 
-import base64
 import io
 import os
 import platform
@@ -10,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rl_agents.experiments.fingerprint import source_digest
-from rl_agents.experiments.reports.tables import TextTable, escaped
+from rl_agents.experiments.reports.tables import TextTable, escaped, printable
 from rl_envs.files import write_file
+from rl_envs.notebook import image
 
 if TYPE_CHECKING:
     from rl_agents.experiments.results import Results
@@ -31,13 +31,12 @@ h2 {{ margin-top: 2.5rem; border-bottom: 1px solid #ccc; }}
 h3 {{ margin: 1.8rem 0 .4rem; }}
 p {{ margin: .3rem 0; max-width: 52rem; }}
 small, figcaption {{ color: #565d6a; }}
-img {{ max-width: 100%; }}
 figure {{ margin: 1rem 0; }}
 .table {{ overflow-x: auto; }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; }}
 th {{ border-bottom: 2px solid #1c2230; }}
 th, td {{ padding: .25rem .8rem; vertical-align: top; }}
-td:first-child, [align=right] {{ white-space: nowrap; }}
+td:first-child, td[style$=right] {{ white-space: nowrap; }}
 tbody tr:nth-child(even) {{ background: #f4f4f1; }}
 </style>
 </head>
@@ -75,19 +74,15 @@ def write(
     """Write the page. The settings and seeds are those of `results`."""
     picture = io.BytesIO()
     plot.savefig(picture, format="png", dpi=130)
-    parts = [f"<p>{METHOD}</p>", _image(picture.getvalue(), "png", "Plots of the results"), "<h2>Results</h2>"]
+    parts = [f"<p>{METHOD}</p>", image(picture.getvalue(), "Plots of the results"), "<h2>Results</h2>"]
     parts += [table.html() for table in tables]
     parts += ["<h2>Episodes</h2>"] * bool(episodes)
     parts += [
-        f"<figure>{_image(data, 'gif', caption)}<figcaption>{escaped(caption)}</figcaption></figure>"
+        f"<figure>{image(data, printable(caption), 'gif')}<figcaption>{escaped(caption)}</figcaption></figure>"
         for caption, data in episodes.items()
     ]
     parts += ["<h2>Settings</h2>", *(table.html() for table in _settings_tables(results))]
     return write_file(path, PAGE.format(title=escaped(title), body="\n".join(parts)).encode())
-
-
-def _image(data: bytes, kind: str, description: str) -> str:
-    return f'<img alt="{escaped(description)}" src="data:image/{kind};base64,{base64.b64encode(data).decode()}">'
 
 
 def _listed(settings: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rl_envs.files import write_file
+from rl_envs.notebook import as_text
 
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -43,13 +44,15 @@ class TextTable(NamedTuple):
     def html(self) -> str:
         def line(tag: str, row: Sequence[str]) -> str:
             sides = ["left"] * self.n_names + ["right"] * len(row)
-            cells = (f'<{tag} align="{side}">{escaped(cell)}</{tag}>' for side, cell in zip(sides, row, strict=False))
+            pairs = zip(sides, row, strict=False)
+            cells = (f'<{tag} style="text-align: {side}">{escaped(cell)}</{tag}>' for side, cell in pairs)
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "\n".join(line("td", row) for row in self.rows)
         notes = "".join(f"<p><small>{escaped(note)}</small></p>" for note in self.notes)
         table = f"<table><thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
-        return f'<h3>{escaped(self.title)}</h3>\n<div class="table">{table}</div>{notes}'
+        title = f"<h3>{escaped(self.title)}</h3>\n" if self.title else ""
+        return f'{title}<div class="table">{table}</div>{notes}'
 
 
 class Summary(str):
@@ -67,7 +70,7 @@ class Summary(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return "\n".join(table.html() for table in self.tables)
+        return as_text("\n".join(table.html() for table in self.tables))
 
 
 def printable(text: str) -> str:
