@@ -6,10 +6,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from rl_agents import planning
-from rl_agents.planning import Solution
+from rl_agents.planning import Model, Solution
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.policies import Policy, UnavailableError, policy_in
 from rl_agents.saving.origin import remade_env
@@ -36,10 +35,11 @@ class Quantities:
     """Reads agents' numbers for the states of `env`. States that cannot be reached, and illegal actions, get NaN.
 
     :param env: an env with a table of states, or a bandit, whose one state is the present one.
+    :param model: the model whose states to read, in place of the env's. A solution may have one where the env has none.
     """
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.env, self.bare = env, env.unwrapped
+    def __init__(self, env: gym.Env[Any, Any], model: Model | None = None) -> None:
+        self.env, self.bare, self._model = env, env.unwrapped, model
         self._table: Any = getattr(self.bare, "mdp", None) if not self.is_bandit else None
         self._adapter: Policy | None = None
         self._truths: dict[float, Array | str] = {}
@@ -53,11 +53,31 @@ class Quantities:
         """Whether the env's walls have changed since this was made."""
         return self._table is not None and self._table is not self.bare.mdp  # type: ignore[attr-defined]
 
+    @property
+    def has_model(self) -> bool:
+        """Whether there are states to read."""
+        return not self._obstacle
+
+    @property
+    def model(self) -> Model:
+        return self._reader.model
+
+    @cached_property
+    def _obstacle(self) -> str:
+        """Why there are no states to read, if there are none."""
+        if self._model is None and is_changed(self.env):
+            return "a wrapper changes the observations or actions, so they cannot be matched to states"
+        try:
+            if not self.is_bandit:
+                planning.model_of(self._model or self.bare)  # a picture starts no tabulation
+        except planning.NoModelError as error:
+            return str(error)
+        return ""
+
     def read(self, name: str, agent: Any) -> Array:
         """The overlay `name` for `agent`: [states] or [states, actions]. Raises `UnavailableError` if there is none."""
-        changed = any(isinstance(w, gym.ObservationWrapper | gym.ActionWrapper) for w in wrappers_of(self.env))
-        if changed or self.env.observation_space != self.bare.observation_space:
-            raise UnavailableError("a wrapper changes the observations or actions, so they cannot be matched to states")
+        if self._obstacle:
+            raise UnavailableError(self._obstacle)
         try:
             values = np.array(getattr(self, f"_{name}")(agent), float)
             return self._blanked(values, agent, name != "policy")
@@ -75,14 +95,13 @@ class Quantities:
 
     @cached_property
     def _reader(self) -> PolicyReader:
-        planning.model_of(self.bare)  # a picture starts no tabulation
-        return PolicyReader(self.bare)
+        return PolicyReader(self._model or self.bare)
 
     @cached_property
     def _unreachable(self) -> Array:
         """The states to leave blank. They include a grid's exits, whose tiles show their rewards."""
         blank = ~planning.reachable(self._reader.model)
-        if isinstance(grid := self.bare, GridWorld):
+        if isinstance(grid := self.bare, GridWorld) and len(blank) == grid.cells.size:
             blank |= np.isin(grid.cells, [name for name, tile in grid.tiles.items() if tile.terminal]).ravel()
         return np.flatnonzero(blank)
 
@@ -125,12 +144,7 @@ class Quantities:
 
     def _rows(self, agent: Any, name: str) -> Array:
         """An agent's table, which has a row for each observation, with a row for each state."""
-        table = getattr(agent, name, None)
-        if table is not None and isinstance(self.env.observation_space, spaces.Discrete):
-            return self._ask(agent, lambda _, batch, masks: table[batch])
-        if table is not None and isinstance(space := self.env.observation_space, spaces.MultiDiscrete):
-            return self._ask(agent, lambda _, batch, masks: table[np.ravel_multi_index(batch.T, space.nvec)])
-        raise UnavailableError(f"{type(agent).__name__} has no table of {name.replace('_', ' ')}")
+        return self._ask(agent, lambda policy, batch, masks: table_rows(policy, name, batch))
 
     def _error(self, agent: Any) -> Array:
         if isinstance(self.bare, BanditEnv):
@@ -143,16 +157,36 @@ class Quantities:
         gamma = getattr(agent, "gamma", 1.0)
         if gamma not in self._truths:
             try:
-                planning.model_of(self.env)  # a picture starts no tabulation
+                planning.model_of(problem := self._model or self.env)  # a picture starts no tabulation
                 if is_prediction_agent(agent):
-                    self._truths[gamma] = planning.policy_evaluation(self.env, self._policy(agent), gamma).v
+                    self._truths[gamma] = planning.policy_evaluation(problem, self._policy(agent), gamma).v
                 else:
-                    self._truths[gamma] = planning.solve(self.env, gamma, getattr(agent, "horizon", None)).v
+                    self._truths[gamma] = planning.solve(problem, gamma, getattr(agent, "horizon", None)).v
             except (planning.NoModelError, planning.UnboundedError) as error:
                 self._truths[gamma] = str(error)
         if isinstance(truth := self._truths[gamma], str):
             raise UnavailableError(truth)
         return truth
+
+
+def table_rows(policy: Policy, name: str, batch: Any) -> Array:
+    """The rows of one of an agent's tables, such as "visit_counts", for these observations."""
+    agent = policy.source
+    if not hasattr(agent, "learner") or (table := getattr(agent, name, None)) is None:
+        raise UnavailableError(f"{type(agent).__name__} has no table of {name.replace('_', ' ')}")
+    learner = agent.learner
+    rows = learner.states.reader.many(batch if policy.normalizer is None else policy.normalizer.normalize_obs(batch))
+    if rows.ndim > 1:  # the table is over bins
+        rows = np.array([learner.features.encode(x) for x in rows])
+    if learner.states.observations.grows:  # observations that it has not met have no row yet
+        table, rows = np.insert(table, len(table), 0, axis=0), rows.clip(max=len(table))
+    return table[rows]
+
+
+def is_changed(env: gym.Env[Any, Any]) -> bool:
+    """Whether a wrapper changes the observations or actions."""
+    changes = any(isinstance(wrapper, gym.ObservationWrapper | gym.ActionWrapper) for wrapper in wrappers_of(env))
+    return changes or env.observation_space != env.unwrapped.observation_space
 
 
 def is_prediction_agent(agent: Any) -> bool:

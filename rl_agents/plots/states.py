@@ -1,155 +1,198 @@
 """Values and policies as matplotlib plots."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from matplotlib import colors, pyplot, ticker
 from matplotlib.axes import Axes
 
+from rl_agents import checks
+from rl_agents.plots.maps import MAX_ARROWS, MAX_LABELLED, Map, map_of
 from rl_agents.plots.quantities import Quantities, copy_env_for
+from rl_agents.plots.slices import Dims, View
 from rl_agents.plots.style import INK, SCALE, SERIES, colour, styled
 from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
-from rl_envs.problems import Blackjack, CarRental
 from rl_envs.rendering.canvas import figure
-from rl_envs.rendering.other_envs import grid_of
-from rl_envs.rendering.tiles import tile_colour
+from rl_envs.rendering.style import FLOOR
 
-MAX_LABELLED = 16  # the longest side of a map whose cells are written in
-MAX_ARROWS = 40  # along each side
-
-
-class Map(NamedTuple):
-    """States laid out in rows and columns, with -1 where there is none."""
-
-    states: Array
-    grid: Any = None
+BLANK = colour(FLOOR)
+MAX_TICKS = 20
+MAX_HUES = 6  # more actions than this are taken to have an order
 
 
 @styled
-def plot_values(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
-    """Plot each state's value, or a bandit agent's estimate of each arm. States that cannot be reached are blank.
+def plot_values(
+    model: Any,
+    env: Any = None,
+    ax: Axes | None = None,
+    *,
+    dims: Dims = None,
+    at: Any = None,
+    shape: Sequence[int] | None = None,
+) -> Axes:
+    """Plot the values over the env's map or over one or two dimensions of its observations; for a bandit, each arm's.
 
     :param model: an agent, an SB3 model or a solution.
-    :param env: an env or an id. By default, the model's own.
+    :param env: an env or an id. By default, the model's own. It needs no model.
     :param ax: where to draw. By default, a new figure.
+    :param dims: the one or two dimensions to show, across and then up, by number or by name. A dict also gives each
+        one's limits, `(low, high)`. By default, the first two that change during an episode.
+    :param at: where the other dimensions are held: an observation, or a dict of values by dimension. By default, as at
+        the start of an episode.
+    :param shape: the sizes of the dimensions that a Discrete observation counts through, such as a grid's
+        `(rows, columns)`. By default, a grid is recognised by how its actions move.
     """
-    env_copy = copy_env_for(model, env)
-    bare, quantities = env_copy.unwrapped, Quantities(env_copy)
-    values = quantities.read("q" if isinstance(bare, BanditEnv) else "values", model)
-    ax = ax or _new_axes()
-    if isinstance(bare, BanditEnv):
-        ax.bar(range(bare.n_actions), values[0], color=SERIES[5], label="estimate")
+    env_copy, view = copy_env_for(model, env), View(dims, at, shape)
+    if isinstance(bare := env_copy.unwrapped, BanditEnv) and not view.chosen:
+        ax = _arm_bars(Quantities(env_copy).read("q", model)[0], ax, "mean reward", color=SERIES[5], label="estimate")
         ax.plot(bare.means, "D", color=INK, label="true mean")
-        ax.set(xlabel="arm", ylabel="mean reward")
         ax.legend()
-    elif (layout := _map(bare, ax)) is None:
-        ax.plot(values, color=SERIES[0], marker="o" if len(values) <= 30 else "")
-        ax.set(xlabel="state", ylabel="value")
-    else:
-        cells = np.append(values, np.nan)[layout.states]
-        image: Any = ax.imshow(cells, cmap=SCALE, interpolation="nearest")
-        ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), label="value")
-        for (row, column), value in np.ndenumerate(cells if max(cells.shape) <= MAX_LABELLED else np.zeros((0, 0))):
-            if value == value:
-                ink = "white" if image.to_rgba(value)[1] < 0.6 else INK
-                ax.text(column, row, figure(value), ha="center", va="center", color=ink, size=_text_size(cells))
-        _draw_tiles(layout, ax)
         return ax
+    layout = map_of(env_copy, model, view)
+    cells, ax = _cells(layout, "values", ax)
+    if layout.y is None:
+        ax.plot(layout.x, cells[0], color=SERIES[0], marker="o" if cells.size <= 30 else "")
+        ax.set(ylabel="value")
+        return ax
+    image = _show(layout, cells, ax, cmap=SCALE)
+    _colour_bar(image, ax, label="value")
+    for (row, column), value in np.ndenumerate(cells if max(cells.shape) <= MAX_LABELLED else np.zeros((0, 0))):
+        if value == value:
+            ink = "white" if image.to_rgba(value)[1] < 0.6 else INK
+            _write(layout, row, column, figure(value), ax, ink)
+    layout.decorate(ax)
+    return ax
+
+
+@styled
+def plot_policy(
+    model: Any,
+    env: Any = None,
+    ax: Axes | None = None,
+    *,
+    dims: Dims = None,
+    at: Any = None,
+    shape: Sequence[int] | None = None,
+    component: int = 0,
+) -> Axes:
+    """Plot the policy: arrows on a grid, the likeliest action on other maps, and each action's chance along a line.
+
+    :param model: an agent or any other policy.
+    :param component: where an action is a vector, which of its numbers to show. The other parameters are those of
+        `plot_values`.
+    """
+    env_copy, view = copy_env_for(model, env), View(dims, at, shape)
+    space = env_copy.action_space
+    component = checks.whole("component", component, 0, int(np.prod(space.shape or ())) - 1)
+    if isinstance(env_copy.unwrapped, BanditEnv) and not view.chosen:
+        return _arm_bars(Quantities(env_copy).read("policy", model)[0], ax, "chance", color=SERIES[0])
+    layout = map_of(env_copy, model, view)
+    policy, ax = _cells(layout, "policy", ax)
+    if not isinstance(space, spaces.Discrete):
+        _draw_numbers(layout, policy[..., component], "action" + f"[{component}]" * (policy.shape[-1] > 1), ax)
+        return ax
+    names = action_names(env_copy) or [str(space.start + action) for action in range(space.n)]
+    if layout.y is None:
+        extent = *_ends(layout.x), -0.5, len(names) - 0.5
+        options: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "nearest", "extent": extent}
+        ax.figure.colorbar(ax.imshow(policy[0].T, cmap=SCALE, vmin=0, vmax=1, **options), ax=ax, label="chance")
+        ax.set(ylabel="action")
+        ax.set_yticks(*_ticks(names))
+    elif layout.moves:
+        _show(layout, policy[..., 0] * 0, ax, cmap=colors.ListedColormap([BLANK]))
+        _draw_arrows(layout, policy, names, ax)
+    else:
+        undecided = np.isnan(policy[..., 0]) | (np.ptp(policy, axis=-1) == 0) & (len(names) > 1)
+        likeliest = np.where(undecided, np.nan, np.nan_to_num(policy).argmax(axis=-1))
+        hues = colors.ListedColormap(SERIES[: len(names)]) if len(names) <= MAX_HUES else SCALE.resampled(len(names))
+        image = _show(layout, likeliest, ax, cmap=hues.with_extremes(bad=BLANK), vmin=-0.5, vmax=len(names) - 0.5)
+        places, labels = _ticks(names)
+        _colour_bar(image, ax, label="likeliest action").set_ticks(places, labels=labels)
+    layout.decorate(ax)
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return ax or pyplot.subplots(figsize=(8, 4.8), layout="constrained")[1]
+
+
+def _cells(layout: Map, name: str, ax: Axes | None) -> tuple[Array, Axes]:
+    """The quantity `name` in each cell, and labelled axes for it. An error comes before any figure is opened."""
+    cells = layout.laid_out(layout.read(name))
+    if np.isnan(cells).all():
+        raise ValueError("no observation of this slice is known to occur, with a known mask: choose another with `at`")
+    layout.label(ax := _axes(ax))
+    return cells, ax
+
+
+def _arm_bars(heights: Array, ax: Axes | None, quantity: str, **look: Any) -> Axes:
+    ax = _axes(ax)
+    ax.bar(range(len(heights)), heights, **look)
+    ax.set(xlabel="arm", ylabel=quantity)
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     return ax
 
 
-@styled
-def plot_policy(model: Any, env: Any = None, ax: Axes | None = None) -> Axes:
-    """Plot the policy: arrows on a grid, the likeliest action on other maps, and else each action's chance by state.
+def _step(middles: Any) -> float:
+    return float(middles[1] - middles[0]) if len(middles) > 1 else 1.0
 
-    :param model: an agent, an SB3 model or a solution.
-    :param env: an env or an id. By default, the model's own.
-    :param ax: where to draw. By default, a new figure.
-    """
-    env_copy = copy_env_for(model, env)
-    policy, names = Quantities(env_copy).read("policy", model), action_names(env_copy)
-    ax = ax or _new_axes()
-    if isinstance(env_copy.unwrapped, BanditEnv):
-        ax.bar(range(policy.shape[1]), policy[0], color=SERIES[0])
-        ax.set(xlabel="arm", ylabel="chance")
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-    elif (layout := _map(env_copy.unwrapped, ax)) is None:
-        image = ax.imshow(policy.T, cmap=SCALE, vmin=0, vmax=1, origin="lower", aspect="auto", interpolation="nearest")
-        ax.figure.colorbar(image, ax=ax, label="chance")
-        ax.set(xlabel="state", ylabel="action")
-        for axis in ax.xaxis, ax.yaxis:
-            axis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-        if names:
-            ax.set_yticks(range(len(names)), names)
-    elif layout.grid is None:
-        likeliest = np.where(np.isnan(policy[:, 0]), np.nan, np.nan_to_num(policy).argmax(axis=1))
-        count = policy.shape[1]
-        cells, scale = np.append(likeliest, np.nan)[layout.states], SCALE.resampled(count)
-        image = ax.imshow(cells, cmap=scale, vmin=-0.5, vmax=count - 0.5)
-        ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1))).set_ticks(range(count), labels=names)
+
+def _ends(middles: Any) -> tuple[float, float]:
+    return middles[0] - _step(middles) / 2, middles[-1] + _step(middles) / 2
+
+
+def _ticks(names: Sequence[str]) -> tuple[range, Sequence[str]]:
+    stride = -(-len(names) // MAX_TICKS)
+    return range(0, len(names), stride), names[::stride]
+
+
+def _show(layout: Map, cells: Array, ax: Axes, **colouring: Any) -> Any:
+    """Colour the cells, in the units of the axes. Those of a grid are square, and have lines between them."""
+    (left, right), (top, bottom) = _ends(layout.x), _ends(layout.y)
+    square = layout.moves or (layout.stepped and max(cells.shape) <= 3 * min(cells.shape))
+    aspect: Any = abs(_step(layout.x) / _step(layout.y)) if square else "auto"
+    image = ax.imshow(cells, extent=(left, right, bottom, top), aspect=aspect, interpolation="nearest", **colouring)
+    if layout.moves and max(cells.shape) <= MAX_ARROWS:
+        ax.hlines(np.linspace(top, bottom, len(cells) + 1), left, right, "white")
+        ax.vlines(np.linspace(left, right, cells.shape[1] + 1), top, bottom, "white")
+    return image
+
+
+def _colour_bar(image: Any, ax: Axes, label: str) -> Any:
+    return ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), label=label)
+
+
+def _write(layout: Any, row: int, column: int, words: str, ax: Axes, ink: str = INK) -> None:
+    """Write in a cell, small enough for the axes as they are now."""
+    (rows, columns), box = layout.cells.shape, ax.get_position(original=True)
+    width, height = np.array(ax.figure.bbox.size) * 72 / ax.figure.dpi * box.size
+    size = min(12, width / columns / 4.2, height / rows / 4.2)
+    ax.text(layout.x[column], layout.y[row], words, ha="center", va="center", color=ink, size=size, parse_math=False)
+
+
+def _draw_numbers(layout: Map, actions: Array, name: str, ax: Axes) -> None:
+    """Actions that are not Discrete."""
+    if layout.y is None:
+        ax.plot(layout.x, actions[0], color=SERIES[0])
+        ax.set(ylabel=name)
     else:
-        ax.imshow(np.full(layout.states.shape, np.nan), cmap=SCALE, vmin=0, vmax=1)
-        _draw_tiles(layout, ax)
-        _draw_arrows(layout, policy, ax)
-    return ax
+        _colour_bar(_show(layout, actions, ax, cmap=SCALE), ax, label=name)
 
 
-def _new_axes() -> Axes:
-    return pyplot.subplots(figsize=(8, 4.8), layout="constrained")[1]
-
-
-def _text_size(cells: Array) -> float:
-    return float(min(12, 110 / cells.shape[1], 80 / len(cells)))
-
-
-def _map(env: Any, ax: Axes) -> Map | None:
-    """The map of `env`'s states, if it has one, with `ax` labelled for it."""
-    if isinstance(env, Blackjack):
-        totals, dealer = np.arange(21, 11, -1)[:, None], np.arange(1, 11)
-        soft, hard = (env.state_of(totals, dealer, ace) for ace in (True, False))
-        cards = ["A", *map(str, range(2, 11))]
-        ax.set_xticks([*range(10), *range(11, 21)], cards * 2)
-        ax.set_yticks(range(10), map(str, totals.ravel()))
-        ax.set(xlabel="dealer shows (left: usable ace; right: none)", ylabel="player's sum")
-        return Map(np.hstack([soft, np.full((10, 1), -1), hard]))
-    if isinstance(env, CarRental):
-        count = env.max_cars + 1
-        ax.set(xlabel="cars at lot 2", ylabel="cars at lot 1", xlim=(-0.5, count - 0.5), ylim=(-0.5, count - 0.5))
-        for axis in ax.xaxis, ax.yaxis:
-            axis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        return Map(np.arange(count**2).reshape(count, count))
-    if (grid := grid_of(env)) is None:
-        return None
-    ax.set(xticks=[], yticks=[], frame_on=False)
-    return Map(np.arange(grid.mdp.n_states).reshape(grid.shape), grid)
-
-
-def _draw_tiles(layout: Map, ax: Axes) -> None:
-    if layout.grid is None:
-        return
-    cells = layout.grid.cells
-    picture = np.zeros((*cells.shape, 4))
-    for name, tile in layout.grid.tiles.items():
-        if rgb := tile_colour(tile):
-            picture[cells == name] = colors.to_rgba(colour(rgb))
-            for row, column in np.argwhere(cells == name) if name != "#" and max(cells.shape) <= MAX_LABELLED else ():
-                ax.text(column, row, name, ha="center", va="center", color="white", weight="bold", parse_math=False)
-    ax.imshow(picture, interpolation="nearest")
-    if max(cells.shape) <= MAX_ARROWS:
-        ax.hlines(np.arange(len(cells) + 1) - 0.5, -0.5, cells.shape[1] - 0.5, "white")
-        ax.vlines(np.arange(cells.shape[1] + 1) - 0.5, -0.5, len(cells) - 0.5, "white")
-
-
-def _draw_arrows(layout: Map, policy: Array, ax: Axes) -> None:
-    stride = -(-max(layout.states.shape) // MAX_ARROWS)
-    states = layout.states[stride // 2 :: stride, stride // 2 :: stride].ravel()
-    cell, action = np.nonzero(policy[states] >= 0.04)
-    rows, columns = np.divmod(states[cell], layout.states.shape[1])
-    moves = np.array(layout.grid.moves)[action]
-    lengths = np.sqrt(policy[states[cell], action]) * 0.45 * stride / np.hypot(*moves.T).clip(1)
-    down, right = moves.T * lengths
-    options: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "xy", "scale": 1, "width": 0.045 * stride}
-    ax.quiver(columns, rows, right, down, color=INK, headwidth=4, headlength=4, headaxislength=4, **options)
+def _draw_arrows(layout: Any, policy: Array, names: Sequence[str], ax: Axes) -> None:
+    """An arrow for each likely move, and the name of the likeliest action where that is no move."""
+    stride, moves = -(-max(layout.cells.shape) // MAX_ARROWS), np.array(layout.moves)
+    drawn = np.zeros(layout.cells.shape, bool)
+    drawn[stride // 2 :: stride, stride // 2 :: stride] = True
+    rows, columns, action = np.nonzero((policy >= 0.04) & drawn[..., None] & moves.any(axis=1))
+    lengths = np.sqrt(policy[rows, columns, action]) * 0.45 * stride / np.hypot(*moves[action].T)
+    down, right = moves[action].T * lengths * [[_step(layout.y)], [_step(layout.x)]]
+    width = 0.045 * stride / layout.cells.shape[1]
+    options: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": width, "color": INK}
+    ax.quiver(layout.x[columns], layout.y[rows], right, down, headwidth=4, headlength=4, headaxislength=4, **options)
+    for row, column, still in np.argwhere((policy > 0.5) & drawn[..., None] & ~moves.any(axis=1)):
+        _write(layout, row, column, names[still].replace(" ", "\n"), ax)
