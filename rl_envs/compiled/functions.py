@@ -45,6 +45,6 @@ def primitive(returns: str, emit: Callable[..., Any]) -> Callable[[F], F]:
     """Compile calls as the instructions that `emit(context, builder, signature, args)` writes.
 
     For the few operations that Python cannot spell. `returns` names a type in `types.RETURN_TYPES`, or is "view"
-    for a view of the first argument; where indices are checked, a view is compiled from the function's own body.
+    for a view of the first argument; in a user's code, a view is compiled from the function's own body.
     """
     return lambda function: _treat(function, Treatment(returns=returns, emit=emit))

@@ -1,7 +1,6 @@
 """Turn a method of a part into a function that Python calls in a fraction of a microsecond."""
 
 import ctypes
-import dis
 import functools
 import importlib.util
 import inspect
@@ -10,9 +9,8 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import llvmlite
@@ -20,12 +18,11 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from rl_envs.compiled import cache
-from rl_envs.compiled.functions import TREATMENTS
 from rl_envs.compiled.part import Layout, Part
+from rl_envs.compiled.users_code import Description, lineage, users_code_in
 
 C_TYPES: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
 FAILED = -(2**63)
-STANDARD_MODULES = sys.stdlib_module_names - {"__main__"}
 _lock = threading.Lock()
 _engines: list[Any] = []  # they own the memory that the code runs from
 
@@ -38,7 +35,7 @@ class Kernel:
     """`Kernel(part, "method").call(*numbers)` runs `part.method(*numbers)` as machine code.
 
     The method takes `int` and `float` arguments and returns an int or None. With `long_running`, other threads run
-    meanwhile. Unless every class in the part is `trusted`, every index is checked and nothing is kept on disk.
+    meanwhile. Unless every class in the part is `trusted`, every index is checked.
     Where all the untrusted ones are under a part whose class `is_guard`, only the indices under it are checked.
     `NUMBA_DISABLE_JIT=1` runs the method as Python, and `NUMBA_BOUNDSCHECK=1` checks every index.
     """
@@ -70,19 +67,8 @@ def _function(
 ) -> Callable[..., int]:
     parameters = list(inspect.signature(getattr(layout.cls, method)).parameters.values())[1:]
     arguments = tuple(getattr(p.annotation, "__name__", p.annotation) for p in parameters)
-    modules, ours = {cls.__module__ for cls in _lineage(layout)}, not users_code
-
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-    key = cache.fingerprint(modules, layout, method, checked, _toolchain())
-    code = cache.read(key) if ours else None
-    if code is None:
-        if sys.stderr is not None and sys.stderr.isatty():
-            print(f"rl-classics: compiling {layout.cls.__name__}.{method} for first use...", file=sys.stderr)
-        from rl_envs.compiled.lowering import machine_code
-
-        code, stands_alone = machine_code(layout, method, arguments, checked, users_code)
-        if ours and stands_alone:
-            cache.write(key, code)
+    code = _object_file(layout, method, arguments, checked, users_code)
     if sys.platform == "win32":
         _bind_pythons_maths()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -95,6 +81,29 @@ def _function(
     if checked:
         function.errcheck = functools.partial(_raise_failure, engine.get_global_value_address("failure"))
     return function
+
+
+def _object_file(
+    layout: Layout, method: str, arguments: tuple[str, ...], checked: bool, users_code: tuple[Any, ...]
+) -> bytes:
+    """The machine code, from the cache if it is there. An entry's first byte says whether it needs Numba's helpers."""
+    modules = {str(getattr(thing, "__module__", "")) for thing in (*lineage(layout), *users_code)}
+    users = Description(layout)
+    key = cache.fingerprint(modules, layout, method, switched_on("NUMBA_BOUNDSCHECK"), users.text, _toolchain())
+    if entry := cache.read(key):
+        if entry[0]:
+            from rl_envs.compiled.lowering import start_numba
+
+            start_numba()
+        return entry[1:]
+    if sys.stderr is not None and sys.stderr.isatty():
+        print(f"rl-classics: compiling {layout.cls.__name__}.{method} for first use...", file=sys.stderr)
+    from rl_envs.compiled.lowering import machine_code
+
+    made = machine_code(layout, method, arguments, checked, users_code)
+    if made.portable and users.unclear.isdisjoint(made.functions):
+        cache.write(key, bytes([made.needs_numba]) + made.code)
+    return made.code
 
 
 def _bind_pythons_maths() -> None:
@@ -120,72 +129,12 @@ def _raise_failure(address: int, result: Any, *_: Any) -> Any:
 
 
 @functools.cache
-def _lineage(layout: Layout) -> tuple[type, ...]:
-    """The class of every part in `layout`, and their bases."""
-    return tuple({base: None for cls in _classes(layout) for base in cls.__mro__[:-1]})
-
-
-def users_code_in(layout: Layout) -> tuple[Any, ...]:
-    """Untrusted classes and methods as they are now, with the outside values that they read, which are compiled in."""
-    parts = [cls for cls in _lineage(layout) if issubclass(cls, Part)]
-    vouched = {base for cls in parts if cls.trusted for base in cls.__mro__ if not issubclass(base, Part)}
-    facts: list[Any] = [cls for cls in _lineage(layout) if cls not in vouched and not _is_trusted(cls)]
-    functions = [value for cls in facts for value in vars(cls).values() if inspect.isfunction(value)]
-    for function in functions:
-        outside = outside_values(function)
-        functions += [value for value in outside if is_users_function(value) and value not in functions]
-        facts += [function, *map(_comparable, outside)]
-    return tuple(facts)
-
-
-def outside_values(function: Any) -> list[Any]:
-    """What `function` reads from its closure and its globals, and from the modules among those."""
-    codes = [function.__code__]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    steps = [step for code in codes for step in dis.get_instructions(code)]
-    values = [function.__globals__.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
-    values += [cell.cell_contents for cell in function.__closure__ or ()]
-    names = [name for code in codes for name in code.co_names]
-    return values + [vars(module).get(name) for module in filter(inspect.ismodule, values) for name in names]
-
-
-def is_users_function(value: Any) -> bool:
-    """Whether `value` is a plain function that Numba does not know already."""
-    package = str(getattr(value, "__module__", "")).partition(".")[0]
-    return type(value) is FunctionType and package not in ("numpy", "numba", "rl_envs", "rl_agents", *STANDARD_MODULES)
-
-
-def _is_trusted(cls: type) -> bool:
-    """Whether `cls` was declared trusted, and no method of it has been replaced since."""
-    if not (issubclass(cls, Part) and cls.trusted):
-        return False
-    return cls is Part or all(value in TREATMENTS for value in vars(cls).values() if type(value) is FunctionType)
-
-
-def _comparable(value: Any) -> Any:
-    return (
-        value
-        if callable(value) or inspect.ismodule(value)
-        else repr(value.tolist() if isinstance(value, np.ndarray) else value)
-    )
-
-
-def _classes(kind: Any) -> Iterator[type]:
-    if isinstance(kind, Layout):
-        yield kind.cls
-    if isinstance(kind, tuple):
-        for item in kind:
-            yield from _classes(item)
-
-
-@functools.cache
 def _toolchain() -> tuple[Any, ...]:
     numba = importlib.util.find_spec("numba")
     assert numba is not None and numba.origin is not None
     numba_version = Path(numba.origin).with_name("_version.py").read_bytes()
     processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return sys.version, numba_version, llvmlite.__version__, processor
+    return sys.version, numba_version, np.__version__, llvmlite.__version__, processor
 
 
 def target_machine() -> Any:

@@ -9,7 +9,7 @@ import inspect
 import operator
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -25,12 +25,12 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.core.untyped_passes import TranslateByteCode
 from numba.extending import infer_getattr
 
-from rl_envs.compiled import types as part_types
 from rl_envs.compiled.functions import TREATMENTS, Treatment
-from rl_envs.compiled.kernel import FAILED, CompileError, is_users_function, switched_on, target_machine
+from rl_envs.compiled.kernel import FAILED, CompileError, switched_on, target_machine
 from rl_envs.compiled.part import Layout
 from rl_envs.compiled.primitives import python_power
-from rl_envs.compiled.types import RETURN_TYPES, SCALAR_TYPES, WORD, PartType, checking
+from rl_envs.compiled.types import RETURN_TYPES, SCALAR_TYPES, WORD, BareArray, PartType, as_seen_by, current_flags
+from rl_envs.compiled.users_code import is_users_function
 
 TYPING, TARGET = cpu_target.typing_context, cpu_target.target_context
 _users_code: tuple[Any, ...] = ()
@@ -39,8 +39,9 @@ _users_code: tuple[Any, ...] = ()
 class Pieces(codegen.CodeLibrary):
     """Stands in for Numba's code library, and only collects."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(TARGET.codegen(), name)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(TARGET.codegen(), function.__qualname__)
+        self.function = function
         self.modules: list[Any] = []
         self.callees: list[Any] = []
 
@@ -133,8 +134,9 @@ def _exposed(kind: Any) -> set[type]:
 
 def _callee(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """`function`, lowered for the function now being compiled."""
-    guarded = targetconfig.ConfigStack().top().error_model == "python" or any(map(_is_guard, arguments[:1]))
-    return _lower(function, arguments, checking() or guarded, guarded)
+    guarded = current_flags().error_model == "python" or any(map(_is_guard, arguments[:1]))
+    arguments = tuple(as_seen_by(guarded or function not in TREATMENTS, kind) for kind in arguments)
+    return _lower(function, arguments, current_flags().boundscheck or guarded, guarded)
 
 
 @functools.cache
@@ -146,7 +148,7 @@ def _lower(function: Callable[..., Any], arguments: tuple[Any, ...], checked: bo
     flags.error_model, flags.boundscheck = "python" if guarded else "numpy", checked
     flags.nrt = guarded or function not in TREATMENTS  # trusted code never allocates
     flags.fastmath = FastMathOptions({"reassoc", "contract", "nsz"} if treatment.reorder else False)
-    pieces = Pieces(function.__qualname__)
+    pieces = Pieces(function)
     with targetconfig.ConfigStack().enter(flags.copy()):
         try:
             result = compiler.compile_extra(TYPING, TARGET, function, arguments, None, flags, {}, pieces, Pipeline)
@@ -162,13 +164,12 @@ def _lower(function: Callable[..., Any], arguments: tuple[Any, ...], checked: bo
 def _template(function: Callable[..., Any], is_method: bool) -> Any:
     """Teach Numba to type and lower calls to `function`."""
     treatment = TREATMENTS.get(function, Treatment())
-    parameters = inspect.Signature(list(inspect.signature(function).parameters.values())[is_method:])
 
-    def emits() -> bool:
-        return treatment.emit is not None and not (treatment.returns == "view" and checking())
+    def emits(args: Any) -> bool:
+        return treatment.emit is not None and (treatment.returns != "view" or isinstance(args[0], BareArray))
 
     def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if treatment.emit and emits():
+        if treatment.emit and emits(signature.args):
             return treatment.emit(context, builder, signature, args)
         result = _callee(function, tuple(signature.args))
         context.add_linking_libs([result.library])
@@ -178,6 +179,7 @@ def _template(function: Callable[..., Any], is_method: bool) -> Any:
         key = staticmethod(function)
 
         def generic(self, args: Any, kws: Any) -> Any:
+            parameters = inspect.Signature(list(inspect.signature(function).parameters.values())[is_method:])
             try:
                 given = parameters.bind(*args, **kws).arguments
             except TypeError as error:  # Numba adds the line to errors of its own kind
@@ -187,11 +189,13 @@ def _template(function: Callable[..., Any], is_method: bool) -> Any:
                 for name, parameter in parameters.parameters.items()
             )
             receiver = self.this if is_method else None
-            if emits():
+            if emits(args):
                 returns = args[0] if treatment.returns == "view" else RETURN_TYPES[treatment.returns]
             else:
                 returns = _callee(function, (receiver, *args) if is_method else args).signature.return_type
-            return typing.signature(returns, *args, recvr=receiver).replace(pysig=parameters)
+            return typing.signature(as_seen_by(current_flags().nrt, returns), *args, recvr=receiver).replace(
+                pysig=parameters
+            )
 
     TARGET.insert_func_defn([(call, function, (types.VarArg(types.Any),))])
     return Template
@@ -213,17 +217,34 @@ class PartAttributes(AttributeTemplate):
         return types.BoundFunction(_template(method, True), part) if inspect.isfunction(method) else None
 
 
+class MachineCode(NamedTuple):
+    """An object file that exports `entry` and `failure`."""
+
+    code: bytes
+    needs_numba: bool
+    """Whether it calls Numba's own helpers, as it does to allocate an array."""
+    portable: bool
+    """False if it holds an address in this process, or code from someone else's extension of Numba."""
+    functions: list[Callable[..., Any]]
+    """Those that went into it."""
+
+
+@global_compiler_lock
+def start_numba() -> None:
+    """Load what Numba can compile, and the helpers that its code calls."""
+    TYPING.refresh()
+    TARGET.refresh()
+
+
 @global_compiler_lock
 def machine_code(
     layout: Layout, method: str, arguments: tuple[str, ...], checked: bool, users_code: tuple[Any, ...]
-) -> tuple[bytes, bool]:
-    """An object file that exports `entry` and `failure`, and whether it runs without Numba's own helpers."""
+) -> MachineCode:
     global _users_code
     if checked and users_code != _users_code:
         _lower.cache_clear()  # what was lowered may hold values that have since changed
-        _users_code, part_types.negative_indices_wrap = users_code, bool(users_code)
-    TYPING.refresh()
-    TARGET.refresh()
+        _users_code = users_code
+    start_numba()
     for function in TREATMENTS:
         if "self" not in function.__code__.co_varnames[:1]:  # methods are found through their parts
             _announce(function)
@@ -234,7 +255,13 @@ def machine_code(
         checked = switched_on("NUMBA_BOUNDSCHECK")
     result = _lower(getattr(layout.cls, method), (PartType(layout), *map(SCALAR_TYPES.get, arguments)), checked)
     module = llvm.parse_assembly(str(_entry(result)))
-    _link(module, result.library)
+    ours, numbas = _libraries(result.library)
+    numbas = [library._get_module_for_linking() for library in numbas]
+    # Numba's own libraries come last: linking drops whatever of them is not yet called.
+    for piece in [piece for library in ours for piece in library.parsed] + numbas:
+        module.link_in(piece, preserve=True)
+    foreign = any(re.match("_ZN(?!5numba)", each.name) for piece in numbas for each in piece.functions)
+    has_addresses = any(symbol.name.startswith("numba.dynamic.globals") for symbol in module.global_variables)
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration and symbol.name not in ("entry", "failure"):
             symbol.linkage = "internal"
@@ -244,7 +271,9 @@ def machine_code(
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     needs = [symbol.name for symbol in (*module.functions, *module.global_variables) if symbol.is_declaration]
-    return machine.emit_object(module), not any(re.match("_?(numba|NRT|Py)", name) for name in needs)
+    needs_numba = any(re.match("_?(numba|NRT|Py)", name) for name in needs)
+    functions = [library.function for library in ours]
+    return MachineCode(machine.emit_object(module), needs_numba, not (foreign or has_addresses), functions)
 
 
 def _entry(result: Any) -> Any:
@@ -263,14 +292,12 @@ def _entry(result: Any) -> Any:
     return module
 
 
-def _link(module: Any, root: Pieces) -> None:
-    libraries = [root]
-    for library in libraries:
-        libraries.extend(callee for callee in getattr(library, "callees", ()) if callee not in libraries)
-    # Numba's own libraries come last: linking drops whatever of them is not yet called.
-    for library in sorted(libraries, key=lambda library: not isinstance(library, Pieces)):
-        for piece in library.parsed if isinstance(library, Pieces) else [library._get_module_for_linking()]:
-            module.link_in(piece, preserve=True)
+def _libraries(root: Pieces) -> tuple[list[Pieces], list[Any]]:
+    """All that `root` calls: what was lowered here, and Numba's own libraries."""
+    found = [root]
+    for library in found:
+        found.extend(callee for callee in getattr(library, "callees", ()) if callee not in found)
+    return [one for one in found if isinstance(one, Pieces)], [one for one in found if not isinstance(one, Pieces)]
 
 
 def _explain(function: Callable[..., Any], error: Exception) -> str:

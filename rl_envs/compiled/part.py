@@ -125,9 +125,9 @@ class Part:
     `Kernel` reaches them, for the actual classes of the fields, so overriding costs nothing. They cannot call
     `super()`.
 
-    By default every index is checked, and the machine code lasts as long as the process. A class declared as
-    `class Name(Part, trusted=True)` promises that its methods never allocate, index from the end or go out of bounds.
-    Code made only of trusted classes checks no indices and is cached on disk. Subclasses do not inherit the option.
+    By default every index is checked. A class declared as `class Name(Part, trusted=True)` promises that its methods
+    never allocate, index from the end or go out of bounds. Code made only of trusted classes checks no indices.
+    Subclasses do not inherit the option.
     """
 
     trusted: ClassVar[bool] = True

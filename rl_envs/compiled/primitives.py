@@ -30,9 +30,16 @@ def checked_action(action: int, n_actions: int) -> int:
 
 
 def _emit_window(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    from rl_envs.compiled.types import array_at, locate
+    from numba.core import types
 
-    return array_at(context, builder, signature.args[0], locate(context, builder, signature, args)[0], [args[2]])
+    from rl_envs.compiled.types import WORD, array_at, check_below
+
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    start, length = (context.cast(builder, args[i], signature.args[i], types.int64) for i in (1, 2))
+    ends = builder.add(builder.extract_value(array.shape, 0), WORD(1))
+    check_below(context, builder, length, ends)
+    check_below(context, builder, start, builder.sub(ends, length))
+    return array_at(context, builder, signature.args[0], builder.gep(array.data, [start], inbounds=True), [length])
 
 
 @primitive("view", _emit_window)

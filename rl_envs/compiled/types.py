@@ -20,13 +20,9 @@ WORD = ir.IntType(64)
 SCALAR_TYPES = {"int": types.int64, "float": types.float64, "bool": types.boolean, "uint64": types.uint64}
 
 
-negative_indices_wrap = False
-"""As in Python, for a user's code. Trusted code never uses one, so with checks on it is an error there."""
-
-
-def checking() -> bool:
-    """Whether the function being compiled checks its indices."""
-    return bool(targetconfig.ConfigStack().top().boundscheck)
+def current_flags() -> Any:
+    """Numba's flags for the function being compiled. Only a user's code has `nrt`, which lets it allocate."""
+    return targetconfig.ConfigStack().top()
 
 
 class PartType(types.Type):
@@ -53,7 +49,7 @@ class PartType(types.Type):
             return PartType(kind)
         if kind[0] == "constant":
             return SCALAR_TYPES[kind[1]]
-        array = types.Array if checking() and negative_indices_wrap else BareArray
+        array = types.Array if current_flags().nrt else BareArray
         if kind[0] == "list":
             return array(PartType(kind[1]), 1, "C")
         return array(numpy_support.from_dtype(np.dtype(kind[1])), kind[2], "C")
@@ -68,6 +64,19 @@ class BareArray(types.Array):
     def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None) -> Any:
         plain = super().copy(dtype, ndim, layout, readonly)
         return BareArray(plain.dtype, plain.ndim, "C") if plain.layout == "C" and plain.mutable else plain
+
+
+def as_seen_by(users_code: bool, kind: Any) -> Any:
+    """`kind`, with NumPy's arrays for a user's code and bare ones for trusted code. Their bytes are the same."""
+    if isinstance(kind, types.BaseTuple):
+        members = [as_seen_by(users_code, member) for member in kind]
+        changed = members != list(kind)
+        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None)) if changed else kind
+    if isinstance(kind, types.Optional):
+        return types.Optional(as_seen_by(users_code, kind.type))
+    if type(kind) in (types.Array, BareArray) and kind.layout == "C" and kind.mutable and kind.ndim:
+        return (types.Array if users_code else BareArray)(kind.dtype, kind.ndim, "C")
+    return kind
 
 
 class LanesType(types.Type):
@@ -143,6 +152,13 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
     tagged(builder, builder.store(value, _cell(builder, args[0], field.offset, value.type)), f"{part_type}.{name}")
 
 
+def check_below(context: Any, builder: Any, index: Any, limit: Any) -> None:
+    """Where indices are checked, raise unless 0 ≤ index < limit. Read as unsigned, a negative index is huge."""
+    if context.enable_boundscheck:
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, limit)):
+            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+
+
 def locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, list[Any]]:
     """The address that the index `args[1]` picks in the array `args[0]`, and the lengths of the axes left over."""
     array_type, index_type = signature.args[:2]
@@ -154,8 +170,8 @@ def locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, 
         indices = [
             context.cast(builder, i, index_type.dtype, types.int64) for i in cgutils.unpack_tuple(builder, args[1])
         ]
-    for index, length in zip(indices, shape, strict=False) if context.enable_boundscheck else ():
-        cgutils.do_boundscheck(context, builder, index, length)
+    for index, length in zip(indices, shape, strict=False):
+        check_below(context, builder, index, length)
     flat = indices[0]
     for axis in range(1, len(shape)):
         flat = builder.mul(flat, shape[axis], flags=["nsw"])

@@ -12,9 +12,10 @@ from gymnasium import spaces
 
 from rl_envs.base import DynamicsEnv, check_spaces
 from rl_envs.compiled import Array, CompileError, Kernel, Part
-from rl_envs.compiled.kernel import switched_on, users_code_in
+from rl_envs.compiled.kernel import switched_on
 from rl_envs.compiled.part import Reference, Scalar
 from rl_envs.compiled.random import PCG64
+from rl_envs.compiled.users_code import users_code_in
 from rl_envs.copying.generators import global_generators
 from rl_envs.twins.guard import Guard, guarded
 from rl_envs.twins.replay import trial_of

@@ -93,7 +93,8 @@ class Reader(Part, trusted=True):
 
 
 class UsersReader(Reader):
-    pass
+    def read(self, i: int) -> int:
+        return self.values[i]
 
 
 def test_with_checks_on_a_negative_index_is_an_error_only_in_trusted_code(bounds_checked):
