@@ -105,7 +105,8 @@ class MLP(Approximator, trusted=True):
         return window(weights, self.weight_starts[layer], self.weight_starts[layer + 1] - self.weight_starts[layer])
 
     def batch(self, units: Array, layer: int, first: int, n: int) -> Array:
-        return window(units, self.unit_starts[layer] + first * self.sizes[layer], n * self.sizes[layer])
+        size = 0 if self.one_hot and layer == 0 else self.sizes[layer]  # one-hot inputs are kept as indices
+        return window(units, self.unit_starts[layer] + first * size, n * size)
 
     def put_input(self, row: int, x: Any) -> None:
         first = row * len(x)

@@ -45,6 +45,8 @@ def _emit_window(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @primitive("view", _emit_window)
 def window(array: Array, start: int, length: int) -> Array:
     """A slice of a flat array, without the clamping that would hide its length from the compiler."""
+    if not 0 <= start <= start + length <= len(array):
+        raise IndexError("index is out of bounds")
     return array[start : start + length]
 
 

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from rl_envs.copying import copy_env
 from rl_envs.settings import whole
 from rl_envs.tabulation.branching import BRANCHER
-from rl_envs.tabulation.counter import Time
+from rl_envs.tabulation.counter import Deadlines
 from rl_envs.tabulation.env import Findings, TabulatedEnv
 from rl_envs.tabulation.loops import LoopWatcher
 from rl_envs.tabulation.replay import Replay
@@ -71,7 +71,8 @@ def _find(env: Any, state: Any, max_states: int, max_calls: int) -> Findings:
         original, limit = _without_watchers(copy_env(env))
     except ValueError as error:
         raise TabulationError(str(error)) from error
-    copy, clock, loops, progress = copy_env(original), Time(), LoopWatcher(), Progress(type(env.unwrapped).__name__)
+    copy, clock, loops = copy_env(original), Deadlines(), LoopWatcher()
+    progress = Progress(type(env.unwrapped).__name__)
     random, rehearsed = Random(0), iter(range(REHEARSED_CALLS))
     with progress, sandbox(copy, branching=True) as variables:
         while True:

@@ -2,10 +2,12 @@
 
 import math
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from rl_envs.tabulation.branching import BRANCHER
 from rl_envs.tabulation.unknown import ARITHMETIC, COMPARING, COMPARISONS, Source, StandIn, Unknown
 
 NUMBERS = (int, float, np.integer, np.floating)
@@ -25,14 +27,53 @@ class Time(Source):
     def holds_until(self, step: float) -> None:
         self.until = min(self.until, step)
 
+    def false_until(self, step: float) -> Any:
+        """The result of a comparison that is true from the step after `step`."""
+        self.holds_until(step)
+        return False
+
+
+class Deadline(Source):
+    """A comparison that is false up to step `last`. It is left `unknown` for as long as nothing needs it."""
+
+    def __init__(self, last: float) -> None:
+        self.last, self.is_needed, self.unknown = last, Unknown.booleans_are_tested, Unknown(frozenset([self]))
+
+    def keep(self) -> None:
+        self.is_needed = True
+
+
+class Deadlines(Time):
+    """Time that also sees whether a comparison does nothing but come back as `truncated`.
+
+    If so, the last step of an episode goes as the others do, and does not have to be tried.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.deadlines: dict[float, Deadline] = {}
+        self.latest = Deadline(math.inf)
+        self.returned: list[float] = []
+        """For each call that returned a deadline as `truncated`, the last step at which that is false."""
+
+    def false_until(self, step: float) -> Any:
+        deadline = self.deadlines.get(step)
+        if deadline is None and BRANCHER.random:  # in random play, where starting again costs little
+            deadline = self.deadlines[step] = Deadline(step)
+        if deadline is None or deadline.is_needed:
+            return super().false_until(step)
+        self.latest = deadline
+        return deadline.unknown
+
 
 class Counter(StandIn):
     """The whole number `start + stride * time.now`."""
 
-    __slots__ = ("time", "start", "stride")
+    __slots__ = ("time", "start", "stride", "following")
 
     def __init__(self, time: Time, start: int, stride: int) -> None:
         self.time, self.start, self.stride = time, start, stride
+        self.following: Counter | None = None
 
     def value(self) -> int:
         """The number itself, after which nothing is known about any other step."""
@@ -49,16 +90,17 @@ class Counter(StandIn):
             return False
         if type(other) is not int and not issubclass(type(other), NUMBERS):
             return NotImplemented if type(other) is Unknown else operation(self.value(), other)
-        time, start, stride = self.time, self.start, self.stride
-        answer, crossing = operation(start + stride * time.now, other), (other - start) / stride
-        if time.now <= crossing < time.until + 1:
-            for step in (math.floor(crossing), math.floor(crossing) + 1):
-                if step > time.now and operation(start + stride * step, other) != answer:
-                    time.holds_until(step - 1)
-                    break
+        answer, last = _comparison(operation, self.start, self.stride, self.time.now, other)
+        if answer is False and last < math.inf:
+            return self.time.false_until(last)
+        self.time.holds_until(last)
         return answer
 
     def __add__(self, other: Any) -> Any:
+        if type(other) is int and other == 1:  # made once, since every call from a state adds it again
+            if self.following is None:
+                self.following = Counter(self.time, self.start + 1, self.stride)
+            return self.following
         if type(other) is int or issubclass(type(other), np.integer):
             return Counter(self.time, self.start + int(other), self.stride)
         return self._compute(operator.add, self, other)
@@ -100,6 +142,16 @@ class Counter(StandIn):
 
     __radd__, __index__, __repr__ = __add__, value, __format__
     __class__ = property(lambda _: int)  # type: ignore[assignment]
+
+
+@lru_cache(maxsize=256, typed=True)
+def _comparison(operation: Any, start: int, stride: int, now: int, other: Any) -> tuple[Any, float]:
+    """How a counter compares with `other` at step `now`, and the last step at which it still does so."""
+    answer, crossing = operation(start + stride * now, other), (other - start) / stride
+    for step in (math.floor(crossing), math.floor(crossing) + 1) if now <= crossing < math.inf else ():
+        if step > now and operation(start + stride * step, other) != answer:
+            return answer, step - 1
+    return answer, math.inf
 
 
 def _define(name: str) -> None:

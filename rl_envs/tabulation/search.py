@@ -32,6 +32,8 @@ class Row(NamedTuple):
     actions: list[list[Entry]]
     nodes: frozenset[int]
     errors: dict[int, EnvError]
+    then_truncates: bool = False
+    """Whether the step after `last` is known to go in the same way, but for truncating the episode."""
 
 
 Layer = dict[int, Row | None]
@@ -126,7 +128,7 @@ class Search:
                     row = layer[node] = self._row(node, step)
                     if row is not None and row.last < self.limit - 1:
                         last = min(last, row.last)
-                        if row.last != last or not self._only_truncates(node, row, last):
+                        if row.last != last or not (row.then_truncates or self._only_truncates(node, row, last)):
                             return last + 1
                 except (TabulationError, Refusal) as error:
                     if depth < limit and (isinstance(error, TooLargeError) or not self._has_counter()):
@@ -185,22 +187,25 @@ class Search:
 
     def _try_actions(self, snapshot: Snapshot, step: int, earlier: Row | None = None) -> Row:
         time, actions, lasts, errors = self.stepper.time, [], [], {}
+        truncating = []
         for action in range(self.n_actions):
             if earlier and earlier.first <= step <= earlier.lasts[action] and not earlier.errors:
                 actions.append(earlier.actions[action])
                 lasts.append(earlier.lasts[action])
                 continue
-            time.now, time.until = step, math.inf
+            time.now, time.until, time.returned, calls = step, math.inf, [], BRANCHER.calls
             try:
                 actions.append(self._entries(self.stepper.outcomes(snapshot, action)))
             except EnvError as error:
                 actions.append([])
                 errors[action] = error
-            lasts.append(time.until)
+            lasts.append(last := min([time.until, *time.returned]))
+            if time.until > last and time.returned.count(last) == BRANCHER.calls - calls:
+                truncating.append(last)
         if errors:  # as in any table, an action that cannot be taken acts as the first that can
             actions = [entries or next(filter(None, actions), []) for entries in actions]
         nodes = frozenset([entry[1] for entries in actions for entry in entries])
-        return Row(step, min(lasts), lasts, actions, nodes, errors)
+        return Row(step, min(lasts), lasts, actions, nodes, errors, truncating.count(min(lasts)) == self.n_actions)
 
     def _entries(self, outcomes: Outcomes) -> list[Entry]:
         entries = []

@@ -12,7 +12,7 @@ import numpy as np
 from rl_envs.tabulation.branching import BRANCHER, NeedsMerging, Outcomes
 from rl_envs.tabulation.bytecode import names_used
 from rl_envs.tabulation.continuous import Continuous
-from rl_envs.tabulation.counter import Time
+from rl_envs.tabulation.counter import Deadlines
 from rl_envs.tabulation.hand import Answers
 from rl_envs.tabulation.loops import LoopWatcher
 from rl_envs.tabulation.patches import MISSING, assign
@@ -50,7 +50,7 @@ class Stepper:
     """
 
     def __init__(
-        self, env: Any, variables: Variables, time: Time, loops: LoopWatcher, state: Callable[[Any], Any] | None
+        self, env: Any, variables: Variables, time: Deadlines, loops: LoopWatcher, state: Callable[[Any], Any] | None
     ) -> None:
         self.env, self.variables, self.time, self.state = env, variables, time, state
         self.changing = list(variables.changing.values())
@@ -127,6 +127,9 @@ class Stepper:
                 observation, info = self.method()
             else:
                 observation, reward, terminated, truncated, info = self.method(action)
+                if truncated is not False and truncated is (deadline := self.time.latest).unknown:
+                    truncated = False
+                    self.time.returned.append(deadline.last)
                 if terminated is not False or truncated is not False:
                     ending = TERMINATED * bool(_known(terminated)) + TRUNCATED * bool(_known(truncated))
                 if type(reward) is not float and type(reward) is not int:
@@ -250,7 +253,8 @@ class Stepper:
         """What is known about the attributes. If it changes, all results so far are void."""
         facts = [(each.role, each.holds.value, len(each.questions)) for each in self.attributes()]
         news = [fact for fact in facts if fact != (LEFT_OUT, 0, 0)]
-        return news, len(self.variables.changing), self.time.is_computed_with
+        needed = sum(deadline.is_needed for deadline in self.time.deadlines.values())
+        return news, len(self.variables.changing), self.time.is_computed_with, needed
 
 
 def _masked(frozen: Any, probe: Attribute) -> Any:

@@ -18,6 +18,8 @@ import rl_envs.tabulation
 from rl_agents import QLearning, TDPrediction, compare
 from rl_agents.planning import NoModelError, exact_return, model_of, solve
 from rl_envs import TabulationError, tabulate
+from rl_envs.tabulation.branching import BRANCHER
+from rl_envs.tabulation.table import Graph
 from rl_envs.twins import twin_of
 
 PRIZE = 1.0
@@ -82,6 +84,12 @@ ENDINGS = {
     "terminated": lambda env, reward: (reward, env.x == 4 or env.steps >= 6, False),
     "both": lambda env, reward: (reward, env.x == 4 or env.steps >= 6, env.steps >= 6),
     "late": lambda env, reward: (reward, env.x == 4, env.steps > 6),
+    "negated": lambda env, reward: (reward, env.x == 4, not env.steps < 6),
+    "fined at a square": lambda env, reward: (reward - (env.x == 3 and env.steps >= 6), env.x == 4, env.steps >= 6),
+    "paid at the end": lambda env, reward: (reward + 2 * (env.steps >= 6) * env.x, env.x == 4, env.steps >= 6),
+    "fined just then": lambda env, reward: (reward - (not env.steps <= 5), env.x == 4, env.steps >= 6),
+    "not at a square": lambda env, reward: (reward, env.x == 4 or env.steps >= 9, env.x in (0, 2) and env.steps == 6),
+    "two limits": lambda env, reward: (reward, env.x == 4, env.x < 4 and env.steps >= (6 if env.x < 2 else 7)),
     "at a square": lambda env, reward: (reward, env.x == 4, env.x == 2 and env.steps > 2),
     "paid by time": lambda env, reward: (reward * (1 - env.steps / 10), env.x == 4, env.steps == 8),
     "only at first": lambda env, reward: (reward - (env.steps < 3), env.x == 4, False),
@@ -103,6 +111,18 @@ def test_a_counter_that_only_truncates_becomes_a_time_limit_and_adds_no_states()
     bare = table.unwrapped
     assert (bare.mdp.n_states, bare.state_names, bare.time_limit, bare.state_values(3)) == (5, ("x",), 6, {"x": 3})
     assert exact_return(lambda _: 1, table) == pytest.approx(chance_within(6), abs=1e-12)
+
+
+def test_a_comparison_that_is_only_returned_as_truncated_saves_trying_the_last_step(monkeypatch):
+    def calls(env):
+        counts = []
+        with monkeypatch.context() as patch:
+            patch.setattr(rl_envs.tabulation, "Graph", lambda search: counts.append(BRANCHER.calls) or Graph(search))
+            assert tabulate(env).unwrapped.time_limit == 6
+        return counts[-1]
+
+    returned, negated = (calls(walk(finish=ENDINGS[name])) for name in ("truncated", "negated"))
+    assert negated - returned >= 4 * 3  # four squares, each with three outcomes
 
 
 @pytest.mark.parametrize("counts", [False, True])
