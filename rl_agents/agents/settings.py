@@ -104,8 +104,11 @@ class Configurable:
     explanations: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(cls) -> None:
+        bases = cls.__mro__[::-1]
         cls.declared = {}
-        for base in reversed(cls.__mro__):
+        if len(cls.__bases__) == 1:  # the rest has been read already
+            bases, cls.declared = (cls,), dict(cls.__mro__[1].declared)  # type: ignore[attr-defined]
+        for base in bases:
             for name, annotation in inspect.get_annotations(base).items():
                 is_plain = name in vars(base) and not isinstance(vars(base)[name], property)
                 if is_plain and not name.startswith("_") and "ClassVar" not in str(annotation):
