@@ -165,12 +165,15 @@ class Episode(Part, trusted=True):
         return step.terminated | step.truncated | (self.count == len(self.rewards))
 
     def state(self, t: int) -> State:
+        """The state in which step t began."""
         return self.states.get(self.place(t))
 
     def action(self, t: int) -> Any:
+        """The action of step t."""
         return self.actions.get(self.place(t))
 
     def reward(self, t: int) -> float:
+        """The reward for step t."""
         return self.rewards[self.place(t)]
 
     def compute_returns(self, gamma: float, tail: float) -> None:
@@ -180,9 +183,11 @@ class Episode(Part, trusted=True):
             self.returns[t] = tail
 
     def drop_oldest(self) -> None:
+        """Forget step 0, so that each later step's number falls by one."""
         self.first, self.count = self.place(1), self.count - 1
 
     def clear(self) -> None:
+        """Forget every step."""
         self.first = self.count = 0
 
     def rows_in_use(self) -> int:

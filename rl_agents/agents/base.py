@@ -344,14 +344,17 @@ class Agent(Configurable, SB3Attributes):
 
     @property
     def observation_space(self) -> Any:
+        """The space of one env's observations."""
         return self._episodes.spaces[0]
 
     @property
     def action_space(self) -> Any:
+        """The space of one env's actions."""
         return self._episodes.spaces[1]
 
     @property
     def n_envs(self) -> int:
+        """How many envs it learns from at once."""
         return self._builder.n_envs
 
     @property

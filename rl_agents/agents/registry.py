@@ -13,7 +13,10 @@ AGENTS: dict[str, type[Agent]] = {
     for name in family.__all__
     if hasattr(getattr(family, name), "rule")
 }
-"""Each class in a family's `__all__` that has a rule. `DoubleQLearning` is "double-q-learning"."""
+"""Every built-in agent's class, by its name on the command line, such as "double-q-learning".
+
+They are the classes in each family's `__all__` that have a rule.
+"""
 
 
 def load(path: Any, env: Any = None, **kwargs: Any) -> Agent:

@@ -39,6 +39,7 @@ _MODULES = {
     for name in names.split()
 }
 NAMES = tuple(sorted(_MODULES, key=lambda name: [*map(int, re.findall(r"\d+", name))]))
+"""The name of every figure, in the book's order."""
 
 
 def full_name(name: str) -> str:

@@ -36,6 +36,7 @@ class ReplayBuffer(Part, trusted=True):
         return self.steps.get(random.below(self.steps.used))
 
     def size(self) -> int:
+        """How many steps it holds."""
         return self.steps.used
 
     def rows_in_use(self) -> int:

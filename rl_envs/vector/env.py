@@ -28,7 +28,7 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
     :param env: the env to copy, with no wrappers.
     :param num_envs: how many copies.
     :param max_episode_steps: the time limit. None or -1 sets none.
-    :param autoreset_mode: one of Gymnasium's `AutoresetMode`s.
+    :param autoreset_mode: any member of Gymnasium's `AutoresetMode`.
     """
 
     _advice = "Give the setting to gym.make_vec, or pass vectorization_mode='sync' for copies that can be changed"
