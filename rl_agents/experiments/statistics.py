@@ -1,7 +1,10 @@
-"""Estimates over runs, with 95% bootstrap intervals. The same runs always give the same interval."""
+"""Estimates over runs, with 95% bootstrap intervals. The same runs always give the same interval.
 
+SciPy is not used, since importing its statistics takes longer than many a comparison. The tests check against it.
+"""
+
+import functools
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +13,7 @@ import numpy as np
 RESAMPLES = 1999
 NUMBERS_PER_BATCH = 2**21
 FEWEST_FOR_A_VERDICT = 5
+NORMAL_QUANTILE = 1.959963984540054  # 97.5% of a standard normal lies below it
 
 
 class Estimate(NamedTuple):
@@ -23,17 +27,26 @@ class Estimate(NamedTuple):
 def mean(values: Any) -> Estimate:
     """The mean over runs, which lie along the last axis."""
     values = np.asarray(values, float)
-    return _estimate([values], lambda sample, axis: sample.mean(axis))
+    first, n = values[..., :1], values.shape[-1]
+
+    def resampled(batch: int, size: int) -> np.ndarray:
+        return first + (values - first) @ _times_picked(n, batch, size).T / n
+
+    return _estimate(values.mean(-1), resampled, 1, n)
 
 
 def interquartile_mean(scores: Sequence[Any]) -> Estimate:
     """The mean of the middle half of all runs. `scores` has an array for each env, and each is resampled apart."""
-    from scipy import stats
+    table = np.array(scores, float)
+    n_envs, n = table.shape
 
-    def statistic(*samples: Any, axis: int) -> Any:
-        return stats.trim_mean(np.concatenate(samples, axis), 0.25, axis=axis)
+    def middle(pooled: np.ndarray) -> Any:
+        return np.sort(pooled)[..., table.size // 4 : table.size - table.size // 4].mean(-1)
 
-    return _estimate([np.asarray(row, float) for row in scores], statistic)
+    def resampled(batch: int, size: int) -> np.ndarray:
+        return middle(np.hstack([row[picks] for row, picks in zip(table, _picks(n_envs, n, batch, size), strict=True)]))
+
+    return _estimate(middle(table.ravel()), resampled, n_envs, n)
 
 
 def verdict(difference: Estimate, n_runs: int) -> str:
@@ -43,20 +56,36 @@ def verdict(difference: Estimate, n_runs: int) -> str:
     return "better" if difference.low > 0 else "worse" if difference.high < 0 else "inconclusive"
 
 
-def _estimate(samples: list[np.ndarray], statistic: Callable[..., Any]) -> Estimate:
-    """A percentile bootstrap is too narrow for few runs, so it is widened by the ratio of Student's interval to it."""
-    value, n = statistic(*samples, axis=-1), samples[0].shape[-1]
+def student_quantile(degrees: int) -> float:
+    """The t below which 97.5% of Student's distribution lies. The angle atan(t / √ν) has the density cos^(ν - 1)."""
+    edges = np.linspace(0, min(math.pi / 2, 10 / math.sqrt(degrees)), 4001)
+    area = np.append(0, np.cos((edges[:-1] + edges[1:]) / 2) ** (degrees - 1)).cumsum()
+    return math.sqrt(degrees) * math.tan(np.interp(0.95 * area[-1], area, edges))
+
+
+def _picks(n_envs: int, n: int, batch: int, size: int) -> np.ndarray:
+    """[envs, size, n]: the runs in each resample of a batch."""
+    return np.random.default_rng(batch).integers(n, size=(n_envs, size, n))
+
+
+@functools.lru_cache(1)  # every mean of a comparison is over the same number of runs
+def _times_picked(n: int, batch: int, size: int) -> np.ndarray:
+    """[size, n]: how often each resample holds each run."""
+    places = _picks(1, n, batch, size)[0] + n * np.arange(size)[:, None]
+    return np.bincount(places.ravel(), minlength=size * n).reshape(size, n).astype(float)
+
+
+def _estimate(value: Any, resampled: Callable[[int, int], np.ndarray], n_envs: int, n: int) -> Estimate:
+    """A percentile bootstrap is too narrow for few runs, so it is widened by the ratio of Student's interval to it.
+
+    :param resampled: the statistic of each resample in a batch, given the batch's number and size.
+    """
     if n == 1:
         return _plain(value, value * math.nan, value * math.nan)
-    if not any(np.ptp(sample, axis=-1).any() for sample in samples):
-        return _plain(value, value, value)
-    from scipy import stats
-
-    batch = max(1, NUMBERS_PER_BATCH // sum(sample.size for sample in samples))
-    options = {"n_resamples": RESAMPLES, "batch": batch, "axis": -1, "method": "percentile", "vectorized": True}
-    with np.errstate(invalid="ignore"), warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
-        low, high = stats.bootstrap(samples, statistic, rng=np.random.default_rng(0), **options).confidence_interval
-    wider = math.sqrt(n / (n - 1)) * stats.t.ppf(0.975, len(samples) * (n - 1)) / stats.norm.ppf(0.975)
+    size = max(1, NUMBERS_PER_BATCH // (n_envs * n))
+    batches = [resampled(batch, min(size, RESAMPLES - done)) for batch, done in enumerate(range(0, RESAMPLES, size))]
+    low, high = np.percentile(np.concatenate(batches, -1), [2.5, 97.5], axis=-1)
+    wider = math.sqrt(n / (n - 1)) * student_quantile(n_envs * (n - 1)) / NORMAL_QUANTILE * (low != high)
     return _plain(value, value - wider * np.maximum(value - low, 0), value + wider * np.maximum(high - value, 0))
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from rl_agents.experiments import statistics
 from rl_agents.experiments.comparing import evaluation_points
@@ -60,3 +61,43 @@ def test_online_means_match_a_plain_count(episodes, start, width):
     expected = inside.mean() if len(inside) else before[-1] if len(before) else np.nan
     totals = Episodes(ends, returns)
     np.testing.assert_allclose(totals.mean_returns([start], [start + width]), [expected])
+
+
+def scipys_interval(samples, statistic):
+    """SciPy's percentile bootstrap with the same resamples, widened by SciPy's quantiles."""
+    options = {"n_resamples": 1999, "axis": -1, "method": "percentile", "rng": np.random.default_rng(0)}
+    value, n = statistic(*samples, axis=-1), samples[0].shape[-1]
+    wider = np.sqrt(n / (n - 1)) * stats.t.ppf(0.975, len(samples) * (n - 1)) / stats.norm.ppf(0.975)
+    bounds = stats.bootstrap(samples, statistic, **options).confidence_interval
+    return value, *(value + wider * (bound - value) for bound in bounds)
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+@pytest.mark.parametrize("shape", [(9,), (30,), (1000,), (4, 25)])
+def test_the_interval_of_a_mean_is_scipys(kind, shape):
+    values = DRAWS[kind][0](np.random.default_rng(4), shape)
+    np.testing.assert_allclose(statistics.mean(values), scipys_interval([values], np.mean), rtol=1e-5)
+
+
+def test_over_many_runs_it_differs_from_scipys_only_by_its_resamples():
+    values = np.random.default_rng(5).exponential(size=3000)
+    _, low, high = expected = scipys_interval([values], np.mean)
+    assert statistics.mean(values) == pytest.approx(expected, abs=0.07 * (high - low))  # three standard errors
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (2, 5), (3, 11)])
+def test_the_interval_of_an_interquartile_mean_is_scipys(shape):
+    def trimmed(*samples, axis):
+        return stats.trim_mean(np.concatenate(samples, axis), 0.25, axis=axis)
+
+    scores = list(np.random.default_rng(6).normal(size=shape))
+    np.testing.assert_allclose(statistics.interquartile_mean(scores), scipys_interval(scores, trimmed), rtol=1e-5)
+
+
+def test_students_quantile_is_scipys():
+    degrees = [*range(1, 60), 99, 1000, 10**6]
+    np.testing.assert_allclose([*map(statistics.student_quantile, degrees)], stats.t.ppf(0.975, degrees), rtol=1e-6)
+
+
+def test_equal_runs_give_an_interval_of_no_width():
+    assert len(set(statistics.mean([0.1] * 30))) == 1
