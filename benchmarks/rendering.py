@@ -2,7 +2,7 @@
 
 import math
 import os
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import gymnasium as gym
 import numpy as np
@@ -33,14 +33,15 @@ def rendering(env_id):
 def viewer_rate(colouring, speed):
     """The viewer's whole frame, with no wait, while an agent learns. With no display, SDL's dummy."""
     from rl_agents.viewer.arguments import runs_for
-    from rl_agents.viewer.controls import FPS, WatchViewer, open_window
+    from rl_agents.viewer.controls import WatchViewer
     from rl_agents.viewer.dashboard import Dashboard
+    from rl_agents.viewer.window import FPS, open_window
 
     cells = np.where(np.random.default_rng(0).random((100, 100)) < 0.15, "#", ".")
     cells[:2, :2], cells[-2:, -2:], cells[0, 0], cells[-1, -1] = ".", ".", "S", "G"
     env = gym.make("rl_envs/GridWorld-v0", layout=list(map("".join, cells)), max_episode_steps=20_000)
     with ExitStack() as stack:
-        window = stack.enter_context(closing(open_window("")))
+        window = stack.enter_context(open_window(""))
         runs = runs_for(SarsaLambda("TabularPolicy", env, seed=0), None, stack, 10**10, 0, True)
         viewer = WatchViewer(Dashboard(runs, colouring, True, curves=True, facts=True), speed, paused=False)
 
@@ -48,8 +49,7 @@ def viewer_rate(colouring, speed):
             for _ in range(100):
                 window.events()
                 viewer.update(1 / FPS)
-                viewer.draw(window.surface)
-                window.show(0)
+                window.draw(viewer, fps=0)
 
         return 100 / seconds(job)[0]
 

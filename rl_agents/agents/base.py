@@ -1,10 +1,11 @@
 """The base of every agent. It has the public methods, and hands their work to the objects that own the state."""
 
 import contextlib
+import copy
 import difflib
 import secrets
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -521,6 +522,20 @@ class Agent(Configurable, SB3Attributes):
         if "seed" in changes:
             agent.set_random_seed(agent.seed)
         return agent
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that undoes all learning since this call. It keeps the settings and the env that it finds."""
+        values, env_seed = copy.deepcopy(self._export().values), self._episodes.env_seed
+
+        def restore() -> None:
+            self._episodes.require_idle()
+            env, reporter = self.env, self._reporter
+            facts = {"settings": self.settings, "following": None, "env_seed": env_seed}
+            with self._all_or_nothing():
+                self._import(SavedAgent(self._export().description | facts, copy.deepcopy(values)))
+                self.env, self._reporter = env, reporter
+
+        return restore
 
     def _export(self, without: Iterable[str] = (), recent: int | None = None) -> SavedAgent:
         functions = {name: function.sampled() for name, function in self.learner.schedules.functions.items()}

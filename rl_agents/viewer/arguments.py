@@ -88,7 +88,7 @@ def runs_for(
             runs.append(Acting(name, model, copies[name], seed, deterministic))
         else:
             budget, live = checks.whole("total_timesteps", total_timesteps, 1), _live_env(model, env, runs)
-            runs.append(Learning(name, model, live, sessions.enter_context(model.learning(budget))))
+            runs.append(Learning(name, model, live, budget, sessions))
     return runs
 
 

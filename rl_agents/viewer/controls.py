@@ -1,170 +1,178 @@
-"""The window, its keys, and the pace at which runs advance."""
+"""What the keys, buttons and clicks of a viewer do, in a window and in a notebook alike."""
 
-import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 
-import pygame
-from pygame import Rect, Surface
+from pygame import Surface
 
+from rl_agents.loops.learner import DivergenceError
+from rl_agents.plots.quantities import is_prediction_agent
+from rl_agents.viewer.buttons import Button, Control, switch
 from rl_agents.viewer.dashboard import Dashboard
-from rl_envs.rendering import NoDisplayError, Window, canvas
-from rl_envs.rendering.style import BLUE, FLOOR, INK, MUTED, WHITE
+from rl_agents.viewer.learning import Learning
+from rl_agents.viewer.pace import Pace
+from rl_agents.viewer.steering import Steering
+from rl_envs.rendering.canvas import Point, figure
 
-FPS = 60
-SIZE = 1280, 720
-SPEEDS = (1, 2, 4, 8, 15, 30, 60, 240, 1e3, 1e4, 1e5, 1e6, math.inf)
-BUSY = 0.7 / FPS  # the seconds of a frame for advancing and drawing; the rest is for the screen
-LEAST_WORK = 0.003
 OVERLAY_KEYS = {"v": "values", "q": "q", "n": "visits", "t": "traces", "e": "error"}
-
-Hint = tuple[str, str, bool]
-"""A key, what it does, and whether that is switched on."""
-
-
-def open_window(advice: str) -> Window:
-    """The viewer's window. `advice` says what to do if there is no display."""
-    try:
-        return Window("rl-classics", SIZE)
-    except NoDisplayError as error:
-        raise NoDisplayError(f"{error}; without one, {advice}") from None
-
-
-class Pace:
-    """Turns a speed in steps a second into steps for each frame, but never more than a frame has time for."""
-
-    def __init__(self, speed: float) -> None:
-        self.speed, self.paused = speed, False
-        self._due, self._most = 0.0, 1.0
-
-    def change(self, faster: bool) -> None:
-        if faster:
-            self.speed = min((speed for speed in SPEEDS if speed > self.speed), default=math.inf)
-        else:
-            self.speed = max((speed for speed in SPEEDS if speed < self.speed), default=self.speed)
-
-    def run(self, dashboard: Dashboard, elapsed: float, allowed: float) -> None:
-        """Advance `dashboard` by the steps due in `elapsed` seconds, but work for at most `allowed` seconds."""
-        if self.paused or dashboard.finished:
-            return
-        self._due = min(self._due + self.speed * max(elapsed, 1e-9), self._most + 0.999)
-        if steps := int(self._due):
-            start = time.perf_counter()
-            dashboard.advance(steps)
-            self._due -= steps
-            affordable = steps * allowed / (time.perf_counter() - start + 1e-9)
-            self._most = max(1.0, self._most / 2, min(affordable, max(2 * steps, self._most)))
-
-    def __str__(self) -> str:
-        return "full speed" if self.speed == math.inf else f"{canvas.figure(self.speed)} a second"
+SYNONYMS = {"+": "up", "=": "up", "-": "down", "enter": "return"}
+BUSY = 0.7  # the share of a frame for advancing and drawing; the rest is for the screen
+LEAST_WORK = 0.003  # seconds
 
 
 class Viewer:
-    """Shows a dashboard in a window until that is closed. A subclass says how the dashboard advances."""
+    """A dashboard and its controls. A subclass says how the dashboard advances."""
 
     def __init__(self, dashboard: Dashboard) -> None:
-        self.dashboard, self.running = dashboard, True
+        self.dashboard, self.runs = dashboard, [panel.run for panel in dashboard.panels]
+        self.steering = Steering(self.runs, self.attempt)
+        self.message = ""
+        """What to tell the user, until they next do something."""
+        self.failure: DivergenceError | None = None
+        """Why learning cannot go on until a restart."""
 
-    def update(self, elapsed: float) -> None:
-        """Let `elapsed` seconds pass."""
-
-    def hints(self) -> list[Hint]:
-        return []
+    def update(self, elapsed: float, fps: float = 60) -> None:
+        """Let `elapsed` seconds pass, working for no longer than suits `fps` frames a second."""
 
     @property
-    def fast(self) -> bool:
+    def moving(self) -> bool:
+        """Whether the picture changes by itself."""
         return False
 
-    def press(self, key: str) -> None:
-        """React to a key, given by pygame's name for it or by the character it types."""
-        dashboard = self.dashboard
-        if key in OVERLAY_KEYS:
-            dashboard.colouring = None if dashboard.colouring == OVERLAY_KEYS[key] else OVERLAY_KEYS[key]
-        dashboard.policy ^= key == "p"
-        dashboard.curves ^= key == "c"
-        self.running &= key != "escape"
+    def draw(self, surface: Surface, unit: float) -> None:
+        """Draw on all of `surface`, with text `unit` pixels high."""
+        self.dashboard.draw(surface, unit)
 
-    def draw(self, surface: Surface) -> None:
+    def controls(self) -> list[list[Control]]:
+        """All that the user can do now, in rows: advance the runs, change them, and choose what is drawn."""
         dashboard = self.dashboard
-        unit = max(8, round(min(surface.width / 76, surface.height / 43)))
-        general = [("C", "curve", dashboard.curves), ("F", "full screen", False), ("Esc", "close", False)]
+        views = [switch("curve", "c", lambda: setattr(dashboard, "curves", not dashboard.curves), dashboard.curves)]
         if any(panel.has_overlays for panel in dashboard.panels):
-            overlays = [
-                (key.upper(), name.replace("q", "Q-values"), dashboard.colouring == name)
+            views[:0] = [
+                switch(name.replace("q", "Q-values"), key, partial(self._colour, name), dashboard.colouring == name)
                 for key, name in OVERLAY_KEYS.items()
-            ]
-            general = [*overlays, ("P", "policy", dashboard.policy), *general]
-        footer = Rect(0, surface.height - 4 * unit, surface.width, 4 * unit)
-        dashboard.draw(surface.subsurface(0, 0, surface.width, footer.top), unit, self.fast)
-        surface.fill(FLOOR, footer)
-        for row, hints in enumerate([self.hints(), general]):
-            _draw_hints(surface, hints, footer.top + unit * (1.15 + 1.7 * row), unit)
+            ] + [switch("policy", "p", lambda: setattr(dashboard, "policy", not dashboard.policy), dashboard.policy)]
+        return [self.run_controls(), self.steering.controls(), views]
 
-    def show(self, window: Window) -> None:
-        """Run until the user closes `window`."""
-        then = time.perf_counter()
-        while self.running:
-            for event in window.events():
-                key = event.unicode.lower() if event.unicode.isprintable() and event.unicode.strip() else ""
-                if key == "f" and window.is_open:
-                    window.toggle_fullscreen()
-                self.press(key or pygame.key.name(event.key))
-            if not window.is_open:
-                return
-            now = time.perf_counter()
-            self.update(min(now - then, 0.25))
-            then = now
-            self.draw(window.surface)
-            window.show(FPS)
+    def run_controls(self) -> list[Control]:
+        return [switch("restart", "r", partial(self.attempt, self.restart))]
+
+    def _colour(self, name: str) -> None:
+        self.dashboard.colouring = None if self.dashboard.colouring == name else name
+
+    def press(self, key: str) -> None:
+        """Press the button that has this key, if there is one."""
+        actions = {button.key: button.action for row in self.controls() for each in row for button in each.buttons}
+        if action := actions.get(SYNONYMS.get(key, key)) or actions.get(key.lower()):
+            self.message = ""
+            action()
+
+    def click(self, point: Point) -> None:
+        """Edit the cell that was last drawn at `point`, if there is one."""
+        for panel in self.dashboard.panels:
+            if self.steering.can_edit and (cell := panel.cell_at(point)):
+                return self.attempt(partial(self.steering.edit, cell, panel.run.env.unwrapped))
+
+    def attempt(self, change: Callable[[], str]) -> None:
+        """Make a change to the runs, and show the words that it returns, or why it was refused."""
+        try:
+            self.message = change()
+        except ValueError as error:
+            self.message = f"Not changed: {error}"
+        else:
+            self.show_runs()
+
+    def restart(self) -> str:
+        for run in self.runs:
+            run.restart()
+        self.failure = None
+        return ""
+
+    def show_runs(self) -> None:
+        self.dashboard.show(self.runs)
+
+    def rest(self) -> None:
+        """Leave the agents free for other code to use, until `catch_up`."""
+        for run in self.runs:
+            run.rest()
+
+    def catch_up(self) -> None:
+        """Show whatever other code has done to the agents."""
+        for run in self.runs:
+            run.catch_up()
+        self.dashboard.show([panel.run for panel in self.dashboard.panels])
 
 
 class WatchViewer(Viewer):
-    """The viewer of `watch`: the runs advance by themselves, at a speed that keys change."""
+    """The viewer of `watch`: the runs advance by themselves, at a speed that the user changes."""
 
     def __init__(self, dashboard: Dashboard, speed: float, paused: bool) -> None:
         super().__init__(dashboard)
-        self.pace = Pace(speed)
+        self.pace = self._own_pace = Pace(speed)
         self.pace.paused, self._drawing = paused, 0.0
+        self.learners = [run for run in self.runs if isinstance(run, Learning)]
 
     @property
-    def fast(self) -> bool:
-        return not self.pace.paused and self.pace.speed > 8
+    def moving(self) -> bool:
+        return not (self.pace.paused or self.dashboard.finished or self.failure)
 
-    def update(self, elapsed: float) -> None:
-        self.pace.run(self.dashboard, elapsed, max(LEAST_WORK, BUSY - self._drawing))
+    @property
+    def greedy(self) -> bool:
+        """Whether learning waits while the agents play an episode, which has a pace of its own."""
+        return self.pace is not self._own_pace
 
-    def draw(self, surface: Surface) -> None:
+    def update(self, elapsed: float, fps: float = 60) -> None:
+        self._advance(lambda: self.pace.run(self.dashboard, elapsed, max(LEAST_WORK, BUSY / fps - self._drawing)))
+
+    def _advance(self, how: Callable[[], None]) -> None:
+        try:
+            if self.failure is None:
+                how()
+        except DivergenceError as error:
+            self.failure, self.message = error, f"Restart to go on: {error}"
+
+    def draw(self, surface: Surface, unit: float) -> None:
         start = time.perf_counter()
-        super().draw(surface)
+        self.dashboard.draw(surface, unit, fast=self.moving and self.pace.speed > 8)
         self._drawing = time.perf_counter() - start
 
-    def press(self, key: str) -> None:
-        super().press(key)
-        if key == "space":
-            self.pace.paused = not self.pace.paused
-        elif key == "right":
-            self.pace.paused = True
-            self.dashboard.advance(1)
-        elif key in ("up", "+", "=", "down", "-"):
-            self.pace.change(faster=key in ("up", "+", "="))
+    def run_controls(self) -> list[Control]:
+        pace, learners = self.pace, self.learners
+        speeds = [Button("down", "↓", lambda: pace.change(False)), Button("up", "↑", lambda: pace.change(True))]
+        controls = [switch("pause", "space", lambda: setattr(pace, "paused", not pace.paused), pace.paused)]
+        if any(run.can_step_back for run in self.runs):
+            controls.append(switch("back", "left", self.step_back))
+        controls += [switch(f"one {self.runs[0].unit}", "right", self.step), Control(f"speed: {pace}", speeds)]
+        controls += super().run_controls()
+        if any(not (run.is_bandit or is_prediction_agent(run.agent)) for run in learners):
+            controls.append(switch("greedy episode", "y", lambda: self.set_greedy(not self.greedy), self.greedy))
+        if learners and all(run.finished for run in learners):
+            controls.append(switch(f"learn {figure(learners[0].budget)} more", "return", self.go_on))
+        return controls
 
-    def hints(self) -> list[Hint]:
-        return [
-            ("Space", "pause", self.pace.paused),
-            ("→", f"one {self.dashboard.panels[0].run.unit}", False),
-            ("↑ ↓", f"speed: {self.pace}", False),
-        ]
+    def step(self) -> None:
+        self.pace.paused = True
+        self._advance(lambda: self.dashboard.advance(1))
 
+    def step_back(self) -> None:
+        self.pace.paused = True
+        for run in self.runs:
+            run.back()
 
-def _draw_hints(surface: Surface, hints: Sequence[Hint], y: float, unit: float) -> None:
-    x = unit + 4
-    for key, meaning, on in hints:
-        cap = canvas.lettering(key, round(unit * 0.8), INK, True).get_rect().inflate(unit * 0.8, 0)
-        cap.height = round(unit * 1.35)
-        cap.midleft = round(x), round(y)
-        canvas.box(surface, cap, BLUE if on else WHITE, unit / 3)
-        canvas.text(surface, key, cap.center, unit * 0.8, WHITE if on else INK, bold=True)
-        x = (
-            canvas.text(surface, f" {meaning}", cap.midright, unit * 0.9, INK if on else MUTED, "midleft").right
-            + unit * 1.2
-        )
+    def set_greedy(self, greedy: bool) -> None:
+        self.pace = Pace(self.learners[0].usual_speed) if greedy else self._own_pace
+        self.show_runs()
+
+    def show_runs(self) -> None:
+        self.dashboard.show([run.greedy() if self.greedy and run in self.learners else run for run in self.runs])
+
+    def go_on(self) -> None:
+        for run in self.learners:
+            run.go_on()
+        self._own_pace.paused = False
+        self.set_greedy(False)
+
+    def restart(self) -> str:
+        self.pace = self._own_pace
+        return super().restart()

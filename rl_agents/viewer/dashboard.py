@@ -1,5 +1,6 @@
 """The whole picture: each run's env with its overlays, legend and numbers, and the curves."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -17,20 +18,38 @@ from rl_envs.rendering.grid import GridScene
 from rl_envs.rendering.other_envs import FrameScene, scene_for
 from rl_envs.rendering.style import FAINT, INK, MUTED, PAPER, RED, SERIES
 
-HEADER, LEGEND, FACTS, CHART = 2.2, 2.0, 2.0, 12  # heights, in units of text
+HEADER, LEGEND, FACTS, CHART = 2.2, 2.0, 1.5, 10  # heights, in units of text
+STACKED_TEXT = 0.8  # the size of the panels' text where there are several rows of them
+BOARDS_BESIDE_CHART = 0.68  # of the width
 
 
 class Panel:
     """One run's part of the dashboard."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run
         self.scene = scene_for(run.env)
         self.natural_size = self.scene.size
+        self._corner = 0, 0
+        self.show(run)
+
+    def show(self, run: Run) -> None:
+        """Show `run` in the same place, reading its agent and env afresh."""
+        self.run, earlier, self.scene = run, self.scene, scene_for(run.env, self.scene.size)
+        self.scene.follow(earlier)
         self.quantities = Quantities(run.env)
         self.layers, self.missing = Layers(), ""
         self._read: tuple[object, ...] = ()
         self._next_read = 0.0
+
+    def cell_at(self, point: canvas.Point) -> tuple[int, int] | None:
+        """The row and column of the grid's cell that was last drawn at `point`, if there is one."""
+        if isinstance(self.scene, GridScene):
+            cells, (rows, columns) = self.scene.lattice.rect.move(self._corner), self.scene.env.shape
+            if cells.collidepoint(point):
+                return int((point[1] - cells.y) * rows / cells.height), int(
+                    (point[0] - cells.x) * columns / cells.width
+                )
+        return None
 
     @property
     def has_overlays(self) -> bool:
@@ -64,6 +83,7 @@ class Panel:
             trail, self.scene = self.scene, scene_for(self.run.env, place.size)
             self.scene.follow(trail)
         self.scene.draw(surface.subsurface(place), layers)
+        self._corner = place.topleft
         top = place.top - unit * 0.6
         name, colour = (self.run.name, INK) if index is None else (f"{MARKS[index]} {self.run.name}", SERIES[index])
         status = canvas.text(surface, self.run.status(), (area.right - 4, top), unit, MUTED, "bottomright")
@@ -72,7 +92,10 @@ class Panel:
         row = Rect(area.x + 4, place.bottom, area.width - 8, LEGEND * unit)
         self._draw_legend(surface, row, layers, unit)
         if facts:
-            at, letters = row.move(0, FACTS * unit).midleft, sum(len(a + b) + 3 for a, b in self.run.facts)
+            at, letters = (
+                row.move(0, (LEGEND + FACTS) / 2 * unit).midleft,
+                sum(len(a + b) + 3 for a, b in self.run.facts),
+            )
             size = min(unit, row.width / (0.57 * letters + 1))
             for label, value in self.run.facts:
                 at = canvas.text(surface, label + " ", at, size, MUTED, "midleft").midright
@@ -119,6 +142,11 @@ class Dashboard:
         self.colouring, self.policy, self.curves, self.facts = colouring, policy, curves, facts
         self.charted = list(runs)
 
+    def show(self, runs: Sequence[Run]) -> None:
+        """Give each panel a run: another, or its own after a change. The chart keeps the first runs."""
+        for panel, run in zip(self.panels, runs, strict=True):
+            panel.show(run)
+
     def natural_size(self, unit: float) -> tuple[float, float]:
         """A size in which the envs are about as large as their own frames, with text `unit` pixels high."""
         (width, height), count = self.panels[0].natural_size, len(self.panels)
@@ -146,29 +174,37 @@ class Dashboard:
         """Draw on all of `surface`, with text `unit` pixels high."""
         surface.fill(PAPER)
         area, count = surface.get_rect().inflate(-2 * unit, -1.5 * unit), len(self.panels)
+        columns, boards, chart = self._arrange(area, unit)
         if self.curves:
-            area, chart = self._split(area, unit)
             draw_curves(surface, chart, [run.curve() for run in self.charted], [run.name for run in self.charted], unit)
-        width = (area.width - unit * (count - 1)) / count
+        rows = math.ceil(count / columns)
+        width, height = (boards.width + unit) / columns - unit, boards.height / rows
         for panel in self.panels:
             panel.refresh(self.colouring, self.policy, fast and not panel.run.finished)
         for index, layers in enumerate(on_one_scale([panel.layers for panel in self.panels])):
-            place = Rect(area.x + index * (width + unit), area.y, width, area.height)
-            self.panels[index].draw(surface, place, layers, unit, index if count > 1 else None, self.facts)
+            row, column = divmod(index, columns)
+            place = Rect(boards.x + column * (width + unit), boards.y + row * height, width, height)
+            text = unit * (STACKED_TEXT if rows > 1 else 1)
+            self.panels[index].draw(surface, place, layers, text, index if count > 1 else None, self.facts)
 
-    def _split(self, area: Rect, unit: float) -> tuple[Rect, Rect]:
-        """Room for the panels and for the chart, which goes wherever it leaves the envs larger."""
-        width, height = self.panels[0].natural_size
-        width, extras = width * len(self.panels), (HEADER + LEGEND + FACTS * self.facts) * unit
-        above = min(area.width / width, (area.height - extras - CHART * unit) / height)
-        beside = min(area.width * 0.66 / width, (area.height - extras) / height)
-        if beside > above:
-            panels = Rect(
-                area.topleft, (max(beside * width, min(38 * unit * len(self.panels), area.width * 0.66)), area.height)
-            )
-            chart = Rect(panels.right + 2 * unit, area.y, area.width - panels.width - 2 * unit, area.height * 0.7)
-            return panels, chart.move(0, area.height * 0.15)
-        panels = Rect(area.topleft, (area.width, max(above * height, 8) + extras))
-        return panels, Rect(
-            area.x + 4, panels.bottom + unit / 2, area.width - 8, area.height - panels.height - unit / 2
-        )
+    def _arrange(self, area: Rect, unit: float) -> tuple[int, Rect, Rect]:
+        """How many panels go in a row, their room and the chart's: whichever way leaves the envs largest."""
+        (width, height), count, ways = self.panels[0].natural_size, len(self.panels), []
+        for columns in {1, math.ceil(count / 2), count}:
+            rows = math.ceil(count / columns)
+            words = (HEADER + LEGEND + FACTS * self.facts) * unit * rows * (STACKED_TEXT if rows > 1 else 1)
+            gaps, widest = unit * (columns - 1), area.width * BOARDS_BESIDE_CHART
+            for beside in False, self.curves:
+                room = (widest, area.height) if beside else (area.width, area.height - CHART * unit * self.curves)
+                scale = min((room[0] - gaps) / (width * columns), (room[1] - words) / (height * rows))
+                boards = area.copy()
+                if beside:
+                    boards.width = round(max(scale * width * columns + gaps, min(38 * unit * columns, widest)))
+                    chart = Rect(boards.right + 2 * unit, area.y, area.right - boards.right - 2 * unit, area.height)
+                    chart.inflate_ip(0, -0.3 * area.height)
+                else:
+                    boards.height = round(max(scale * height, 8) * rows + words) if self.curves else area.height
+                    top = boards.bottom + unit / 2
+                    chart = Rect(area.x + 4, top, area.width - 8, area.bottom - top)
+                ways.append((scale, columns, boards, chart))
+        return max(ways, key=lambda way: way[:2])[1:]

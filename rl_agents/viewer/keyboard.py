@@ -1,10 +1,12 @@
 """Keys as actions."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.viewer.controls import Hint, Viewer
+from rl_agents.viewer.buttons import Control, switch
+from rl_agents.viewer.controls import Viewer
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.learning import Playing
 from rl_envs.actions import action_names
@@ -13,7 +15,7 @@ KEYS = {
     "up": "up", "right": "right", "down": "down", "left": "left", "coast": "down", "stay": "space", "step": "space",
     "hit": "h", "stick": "s",
 }  # fmt: skip
-CAPS = {"up": "↑", "right": "→", "down": "↓", "left": "←"}
+DIGITS = tuple("0123456789")
 
 
 class PlayViewer(Viewer):
@@ -26,35 +28,35 @@ class PlayViewer(Viewer):
         assert isinstance(space, gym.spaces.Discrete)
         self.count, self.start = int(space.n), int(space.start)
         self.names = action_names(run.env) or ()
-        self.keys = {KEYS[name]: action for action, name in enumerate(self.names) if name in KEYS}
 
     def press(self, key: str) -> None:
-        super().press(key)
-        if key in self.keys:
-            self._move(self.keys[key])
-        elif key in tuple("0123456789"):
-            typed = int(self.typed + key)
-            if typed < self.count:
-                self.typed = str(typed)
-                if not typed or typed * 10 >= self.count:  # no further digit could follow
-                    self._move(typed)
-        elif key in ("return", "enter") and (self.typed or self.run.ending):
-            self._move(int(self.typed or 0))
-        elif key == "backspace":
-            self.typed = ""
+        if key in DIGITS:
+            self._type(key)
+        else:
+            super().press(key)
+
+    def _type(self, digit: str) -> None:
+        if (typed := int(self.typed + digit)) < self.count:
+            self.typed = str(typed)
+            if not typed or typed * 10 >= self.count:  # no further digit could follow
+                self._move(typed)
 
     def _move(self, action: int) -> None:
         self.typed = ""
         self.run.move(self.start + action)
         self.dashboard.panels[0].scene.track()
 
-    def hints(self) -> list[Hint]:
-        if self.run.ending:
-            return [("Enter", "next episode", True)]
-        if self.typed:
-            return [("Enter", f"take action {self.typed}", True), ("Backspace", "clear", False)]
-        if self.count > 10 or not self.names:
+    def run_controls(self) -> list[Control]:
+        if self.count > len(DIGITS) or not self.names:
             span = f" ({self.names[0]} to {self.names[-1]})" if self.names else ""
-            return [(f"0–{self.count - 1}", f"action{span}" + ", then Enter" * (self.count > 10), False)]
-        keys = [KEYS.get(name, str(action)) for action, name in enumerate(self.names)]
-        return [(CAPS.get(key, key.capitalize()), name, False) for key, name in zip(keys, self.names, strict=True)]
+            digits = [switch("", digit, partial(self._type, digit)).buttons[0] for digit in DIGITS[: self.count]]
+            controls = [Control(f"action 0–{self.count - 1}{span}" + ", then Enter" * (self.count > 10), digits)]
+        else:
+            controls = [switch(n, KEYS.get(n, str(a)), partial(self._move, a)) for a, n in enumerate(self.names)]
+        controls += super().run_controls()
+        if self.run.ending or self.typed:
+            label = "next episode" if self.run.ending else f"take action {self.typed}"
+            controls.append(switch(label, "return", partial(self._move, int(self.typed or 0)), on=True))
+        if self.typed:
+            controls.append(switch("clear", "backspace", lambda: setattr(self, "typed", "")))
+        return controls

@@ -1,5 +1,7 @@
 """Runs in which an agent learns: from its own steps, or from a person's."""
 
+import warnings
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
@@ -10,9 +12,10 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 import rl_agents
 from rl_agents.plots.quantities import is_prediction_agent
 from rl_agents.policies import current_mask
-from rl_agents.viewer.runs import Acting, Curve, Facts, Run
+from rl_agents.viewer.runs import Acting, Curve, Facts, Run, Setting, can_go_on, undo_changes
 from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
+from rl_envs.copying import copy_env
 from rl_envs.finite import FiniteEnv
 from rl_envs.grids import GridWorld
 from rl_envs.rendering.canvas import figure
@@ -65,20 +68,85 @@ def update_facts(update: Any, before: Any) -> Facts:
     return ("target", figure(old + update.error, 4)), (f"old {name}", figure(old, 4)), ("δ", figure(update.error, 4))
 
 
-class Learning(Run):
-    """An agent learning in its own env.
+def settings_of(run: Run) -> dict[str, Setting]:
+    """Those of γ, α and ε that the run's agent uses. A bandit's episodes have one step, so γ is not among them."""
+    agent, found = run.agent, {} if run.is_bandit else {"gamma": Setting(run.agent.gamma, run.agent.gamma)}
+    for name in "learning_rate", "epsilon":
+        if (schedules := agent.learner.schedules.named.get(name)) and (given := getattr(agent, name)) is not None:
+            remark = "" if isinstance(given, int | float) else " by visits" if schedules[0].counts_visits else " now"
+            found[name] = Setting(float(schedules[0].at(1)), given, remark)
+    return found
 
-    :param env: that env, or the first of a vector env.
-    :param session: what `agent.learning(total_timesteps)` gave.
+
+class Learning(Run):
+    """An agent learning in its own env, or in the first of a vector env, for `budget` steps.
+
+    :param sessions: what ends the learning.
     """
 
     learns = True
 
-    def __init__(self, name: str, agent: Any, env: gym.Env[Any, Any], session: Any) -> None:
-        self.name, self.agent, self.env, self.session = name, agent, env, session
-        self._episodes, self._width = 0, 1
+    def __init__(self, name: str, agent: Any, env: gym.Env[Any, Any], budget: int, sessions: ExitStack) -> None:
+        self.name, self.agent, self.env, self.budget = name, agent, env, budget
+        self._forget, self._open = agent.checkpoint(), ExitStack()
+        sessions.push(self._open)
+        self._start()
+
+    def _start(self) -> None:
+        self._session = self._open.enter_context(self.agent.learning(self.budget))
+        self._end, self.finished, self.facts = self.budget, False, ()
+        self._start_curve()
+
+    def _start_curve(self) -> None:
+        self._history, self._episodes, self._width = self.agent.history, 0, 1
         self._title, self._column = self._measure()
         self._bins = np.zeros((3, BINS))  # for each `_width` steps: episodes, and the sums of their ends and scores
+        self._read_history()
+
+    def rest(self) -> None:
+        with warnings.catch_warnings(action="ignore"):  # that nothing was learned: it is too early to say
+            self._open.close()
+        self._session = None
+
+    def catch_up(self) -> None:
+        """If other code has begun a new `learn`, or taken the env away, this run is over."""
+        env = getattr(self.agent.env, "envs", [self.agent.env])[0]
+        self.env, taken_over = env if isinstance(env, gym.Env) else self.env, self.agent.history is not self._history
+        self.finished |= taken_over or self.env is not env
+        if taken_over or self._measure()[1] != self._column:
+            self._start_curve()
+        self._read_history()
+
+    def go_on(self) -> None:
+        """Learn for another budget, as `learn(budget, reset_num_timesteps=False)` would."""
+        self.rest()
+        self._end, self.finished = self.agent.num_timesteps + self.budget, False
+
+    def restart(self) -> None:
+        self.rest()
+        self._forget()
+        undo_changes(self.env)
+        self._start()
+
+    def settings(self) -> dict[str, Setting]:
+        return settings_of(self)
+
+    def change(self, name: str, value: Any) -> None:
+        self.rest()
+        setattr(self.agent, name, value)
+
+    def move_to(self, env: gym.Env[Any, Any]) -> None:
+        if self.agent.env is not self.env:
+            raise ValueError("the grids of a vector env cannot be edited; learn on a single env")
+        self.rest()
+        self.agent.set_env(env, force_reset=not can_go_on(env.unwrapped))
+        self.catch_up()
+
+    def greedy(self) -> Run:
+        """One episode of the policy that has been learned so far, with no exploring."""
+        run = Acting(f"{self.name}, greedy", self.agent, copy_env(self.env), None, deterministic=True)
+        run.limit = 1
+        return run
 
     def _measure(self) -> tuple[str, str]:
         """The title of the curve that tells most about learning here, and its column in the history."""
@@ -91,14 +159,21 @@ class Learning(Run):
 
     def advance(self, steps: int) -> None:
         agent = self.agent
+        if self._session is None:
+            left = max(1, self._end - agent.num_timesteps)
+            self._session = self._open.enter_context(agent.learning(left, reset_num_timesteps=False))
         mask = current_mask(self.env, {}, "env") if steps == 1 and agent.action_masks else None
         before = estimates(agent, observation_of(self.env), mask) if steps == 1 else None
-        self.finished = not self.session.advance(steps)
-        self.steps, update = agent.num_timesteps, agent.last_update
+        self.finished = not self._session.advance(steps)
+        update = agent.last_update
         self.facts = self.step_facts(update.action, update.reward) + update_facts(update, before)
-        if new := agent.history.n_episodes - self._episodes:
+        self._read_history()
+
+    def _read_history(self) -> None:
+        self.steps = self.agent.num_timesteps
+        if new := self._history.n_episodes - self._episodes:
             self._episodes += new
-            ends, scores = (agent.history.latest(column, new) for column in ("timesteps", self._column))
+            ends, scores = (self._history.latest(column, new) for column in ("timesteps", self._column))
             if self._column == "errors":
                 ends, scores = ends[np.isfinite(scores)], scores[np.isfinite(scores)]
             if len(ends):
@@ -127,6 +202,28 @@ class Playing(Acting):
 
     _waiting: tuple[tuple[Any, ...], dict[str, Any]] | None = None  # a step, and its masks
 
+    def __init__(self, name: str, agent: Any, env: gym.Env[Any, Any], seed: int | None, deterministic: bool) -> None:
+        super().__init__(name, agent, env, seed, deterministic)
+        self._forget = (lambda: None) if agent is None else agent.checkpoint()
+        self.scores: list[float] = []
+        """The return of every finished episode, before and after restarts."""
+
+    def restart(self) -> None:
+        self._waiting = None
+        self._forget()
+        super().restart()
+
+    def settings(self) -> dict[str, Setting]:
+        return settings_of(self) if self.has_agent else {}
+
+    def change(self, name: str, value: Any) -> None:
+        setattr(self.agent, name, value)
+
+    def move_to(self, env: gym.Env[Any, Any]) -> None:
+        if not can_go_on(env.unwrapped):  # no next move will follow the last
+            self.teach()
+        super().move_to(env)
+
     @property
     def has_agent(self) -> bool:  # type: ignore[override]
         return self.agent is not None
@@ -147,6 +244,7 @@ class Playing(Acting):
             return
         earlier, before = self.teach(action), self.observation
         reward, terminated, truncated = self.take(action)
+        self.scores += [self.total] * bool(self.ending)
         if self.agent is not None:
             masks = {"action_masks": mask, "next_action_masks": self.policy.mask(self.env, self.info)}
             step = before, action, reward, self.observation, terminated, truncated

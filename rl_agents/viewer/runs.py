@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from rl_agents.planning import Solution, solve
 from rl_agents.plots.quantities import is_prediction_agent
 from rl_agents.policies import policy_in
 from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
 from rl_envs.compiled import Array
 from rl_envs.copying import reseed
+from rl_envs.finite import FiniteEnv
 from rl_envs.global_random import GlobalRandom
 from rl_envs.rendering.canvas import figure
 
@@ -28,6 +30,25 @@ class Curve(NamedTuple):
     unit: str
     x: Array
     y: Array
+
+
+class Setting(NamedTuple):
+    """A setting that the user can change: its value now, and what it was given as, which may be a schedule."""
+
+    value: float
+    given: Any
+    remark: str = ""
+
+
+def can_go_on(grid: Any) -> bool:
+    """Whether an episode can go on in a grid that has been edited, perhaps under the agent's feet."""
+    return bool(grid.tiles[grid.cells[grid.position]].standable)
+
+
+def undo_changes(env: gym.Env[Any, Any]) -> None:
+    """Put an env whose walls move back to its first layout."""
+    if isinstance(env.unwrapped, FiniteEnv):
+        env.unwrapped.restart()
 
 
 class Run:
@@ -60,6 +81,28 @@ class Run:
     def back(self) -> None:
         """Undo the latest step, if there is one and the run `can_step_back`."""
 
+    def settings(self) -> dict[str, Setting]:
+        """Those that `change` takes."""
+        return {}
+
+    def change(self, name: str, value: Any) -> None:
+        """Go on with another value of a setting. Like `move_to` and `restart`, it refuses by raising `ValueError`."""
+        raise NotImplementedError
+
+    def move_to(self, env: gym.Env[Any, Any]) -> None:
+        """Go on in an edited copy of the grid, with all that has been learned."""
+        raise ValueError(f"{self.name} cannot move to another grid")
+
+    def restart(self) -> None:
+        """Begin again, with the settings and the grid as they are now."""
+        raise ValueError(f"{self.name} cannot begin again")
+
+    def rest(self) -> None:
+        """Leave the agent free for other code to use."""
+
+    def catch_up(self) -> None:
+        """Take note of what other code has done to the agent."""
+
     def status(self) -> str:
         raise NotImplementedError
 
@@ -82,16 +125,47 @@ class Acting(Run):
     """It finishes after this many episodes."""
 
     def __init__(self, name: str, agent: Any, env: gym.Env[Any, Any], seed: int | None, deterministic: bool) -> None:
-        self.name, self.agent, self.env = name, agent, env
+        self.name, self.seed = name, seed
         self.deterministic = deterministic and not is_prediction_agent(agent)  # that one shows its target policy
-        self.policy = policy_in(env, agent, None if seed is None else [seed, 1])
+        self._use(agent, env)
+        self._start()
+
+    def _use(self, agent: Any, env: gym.Env[Any, Any]) -> None:
+        self.policy = policy_in(env, agent, None if self.seed is None else [self.seed, 1])
+        self.agent, self.env = agent, env
+
+    def _start(self) -> None:
         self.returns: deque[float] = deque(maxlen=MAX_EPISODES)
-        self.episodes = 0
-        streams = secrets.randbits(32) if seed is None else seed
+        self.episodes, self.steps, self.facts, self.finished = 0, 0, (), False
+        streams = secrets.randbits(32) if self.seed is None else self.seed
         self._global_random = GlobalRandom(streams)  # for an env or a policy that draws from `random` or `np.random`
-        reseed(env, streams)
+        reseed(self.env, streams)
         with self._global_random:
-            self.begin(seed)
+            self.begin(self.seed)
+
+    def restart(self) -> None:
+        undo_changes(self.env)
+        self._use(self.agent, self.env)
+        self._start()
+
+    def settings(self) -> dict[str, Setting]:
+        solved = isinstance(self.agent, Solution) and not self.is_bandit
+        return {"gamma": Setting(self.agent.gamma, self.agent.gamma)} if solved else {}
+
+    def change(self, name: str, value: Any) -> None:
+        self._use(self._solved(self.env, value), self.env)
+
+    def move_to(self, env: gym.Env[Any, Any]) -> None:
+        self._use(self._solved(env, self.agent.gamma) if isinstance(self.agent, Solution) else self.agent, env)
+        if not (self.ending or can_go_on(env.unwrapped)):
+            self.begin()
+
+    def _solved(self, env: gym.Env[Any, Any], gamma: float) -> Solution:
+        """The optimal solution of a changed problem, to show in place of the present one's."""
+        shown = self.agent
+        if not np.allclose(shown.v, solve(self.env, shown.gamma, shown.horizon).v, atol=1e-6):
+            raise ValueError(f"{self.name} is not the optimal solution, so it cannot be worked out again")
+        return solve(env, gamma, shown.horizon)
 
     def begin(self, seed: int | None = None) -> None:
         self.observation, self.info = self.env.reset(seed=seed)

@@ -1,8 +1,8 @@
-"""`watch` and `play`: the viewer's window."""
+"""`watch` and `play`: the viewer, in a window or in a notebook."""
 
 import math
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
@@ -10,11 +10,13 @@ import gymnasium as gym
 from rl_agents import checks
 from rl_agents.plots.quantities import copy_env_for
 from rl_agents.viewer.arguments import runs_for
-from rl_agents.viewer.controls import WatchViewer, open_window
+from rl_agents.viewer.controls import Viewer, WatchViewer
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.keyboard import PlayViewer
 from rl_agents.viewer.learning import Playing
+from rl_agents.viewer.notebook import NotebookView, in_notebook, new_widget
 from rl_agents.viewer.overlays import Overlays, chosen
+from rl_agents.viewer.window import open_window
 from rl_envs.rendering.other_envs import require_picture
 
 
@@ -28,8 +30,11 @@ def watch(
     paused: bool = False,
     deterministic: bool = True,
     seed: int | None = 0,
+    window: bool = False,
 ) -> None:
     """Show an agent in a window until that is closed. Raises `NoDisplayError` if there is no display.
+
+    In a notebook it returns at once, and a widget under the cell goes on whenever no cell is running.
 
     :param model: an agent, any other policy, or a planner's sweeps; or up to four of them, in a list or a dict by name.
     :param env: an env, with any `render_mode`, or an id. By default, the model's own. The model acts in a copy.
@@ -39,26 +44,38 @@ def watch(
     :param paused: whether to begin paused.
     :param deterministic: passed to `predict`.
     :param seed: the seed of the env's copy.
+    :param window: open a window even from a notebook.
     """
     colouring, policy, requested = chosen(overlays)
     if speed not in (None, math.inf):
         checks.number("speed", speed, 0.01)
-    with ExitStack() as stack:
-        window = stack.enter_context(closing(open_window("record() and `rl-classics record` write a GIF or an MP4")))
-        runs = runs_for(model, env, stack, total_timesteps, seed, deterministic, requested)
+
+    def viewer() -> Viewer:
+        runs = runs_for(model, env, sessions, total_timesteps, seed, deterministic, requested)
         dashboard = Dashboard(runs, colouring, policy, curves=True, facts=True)
-        WatchViewer(dashboard, speed or runs[0].usual_speed, paused).show(window)
+        return WatchViewer(dashboard, speed or runs[0].usual_speed, paused)
+
+    with ExitStack() as sessions:
+        _show(viewer, window, "record() and `rl-classics record` write a GIF or an MP4")
 
 
 def play(
-    env: Any, model: Any = None, *, overlays: str | Iterable[str] | None = None, seed: int | None = None
+    env: Any,
+    model: Any = None,
+    *,
+    overlays: str | Iterable[str] | None = None,
+    seed: int | None = None,
+    window: bool = False,
 ) -> list[float]:
     """Drive an env from the keyboard until the window is closed, and return the returns of the finished episodes.
+
+    In a notebook it returns at once, and the list grows as you play in a widget under the cell.
 
     :param env: an env with discrete actions, or an id. You play in a copy.
     :param model: an agent with `update`, such as `QLearning`, that learns from your moves.
     :param overlays: the model's overlays at first, as in `record`. By default, `"q"`.
     :param seed: the seed of the env's copy.
+    :param window: open a window even from a notebook.
     """
     colouring, policy, requested = chosen(overlays, Overlays("q", False, requested=False))
     if requested and model is None:
@@ -69,7 +86,19 @@ def play(
     if model is not None and not (hasattr(model, "update") and hasattr(model, "value")):
         raise ValueError(f"{type(model).__name__} cannot learn from your moves; use a value agent such as QLearning")
     run = Playing("You" if model is None else f"You, teaching {type(model).__name__}", model, env_copy, seed, True)
-    with closing(open_window("this package's envs can be stepped from Python with render_mode='ansi'")) as window:
-        PlayViewer(Dashboard([run], colouring, policy, curves=True, facts=True), run).show(window)
+    advice = "this package's envs can be stepped from Python with render_mode='ansi'"
+    _show(lambda: PlayViewer(Dashboard([run], colouring, policy, curves=True, facts=True), run), window, advice)
     run.teach()
-    return list(run.returns)
+    return run.scores
+
+
+def _show(make_viewer: Callable[[], Viewer], window: bool, advice: str) -> None:
+    """The viewer is made only once there is a place to show it, since that restarts its agents' histories."""
+    if not checks.flag("window", window) and in_notebook():
+        widget = new_widget()
+        NotebookView(make_viewer(), widget)
+        return
+    with open_window(advice) as opened:
+        opened.run(viewer := make_viewer())
+        if viewer.failure:
+            raise viewer.failure

@@ -5,7 +5,18 @@ one method of a part, with all that it calls, and keeps the result on disk. Numb
 """
 
 from rl_envs.compiled.functions import compiled, separate, vectorized
-from rl_envs.compiled.kernel import CompileError, Kernel
+from rl_envs.compiled.kernel import CompileError, Kernel, compiling_through
 from rl_envs.compiled.part import Array, Derived, Part, Scratch
 
-__all__ = ["Array", "CompileError", "Derived", "Kernel", "Part", "Scratch", "compiled", "separate", "vectorized"]
+__all__ = [
+    "Array",
+    "CompileError",
+    "Derived",
+    "Kernel",
+    "Part",
+    "Scratch",
+    "compiled",
+    "compiling_through",
+    "separate",
+    "vectorized",
+]

@@ -1,5 +1,6 @@
 """Turn a method of a part into a function that Python calls in a fraction of a microsecond."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
@@ -9,7 +10,8 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,17 @@ C_TYPES: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
 FAILED = -(2**63)
 _lock = threading.Lock()
 _engines: list[Any] = []  # they own the memory that the code runs from
+_compile_through: ContextVar[Callable[[Callable[[], bytes]], bytes]] = ContextVar("run", default=lambda job: job())
+
+
+@contextlib.contextmanager
+def compiling_through(run: Callable[[Callable[[], bytes]], bytes]) -> Iterator[None]:
+    """In this block, each compilation is passed as a function to `run`, which can tell the user while it calls that."""
+    token = _compile_through.set(run)
+    try:
+        yield
+    finally:
+        _compile_through.reset(token)
 
 
 class CompileError(TypeError):
@@ -98,12 +111,16 @@ def _object_file(
         return entry[1:]
     if sys.stderr is not None and sys.stderr.isatty():
         print(f"rl-classics: compiling {layout.cls.__name__}.{method} for first use...", file=sys.stderr)
-    from rl_envs.compiled.lowering import machine_code
 
-    made = machine_code(layout, method, arguments, checked, users_code)
-    if made.portable and users.unclear.isdisjoint(made.functions):
-        cache.write(key, bytes([made.needs_numba]) + made.code)
-    return made.code
+    def compile_() -> bytes:
+        from rl_envs.compiled.lowering import machine_code
+
+        made = machine_code(layout, method, arguments, checked, users_code)
+        if made.portable and users.unclear.isdisjoint(made.functions):
+            cache.write(key, bytes([made.needs_numba]) + made.code)
+        return made.code
+
+    return _compile_through.get()(compile_)
 
 
 def _bind_pythons_maths() -> None:

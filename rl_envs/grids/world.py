@@ -1,7 +1,9 @@
 """The env of a grid drawn in text."""
 
+import copy
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -90,7 +92,7 @@ class GridWorld(FiniteEnv):
         self.stochastic_wind, self.slip = flag("stochastic_wind", stochastic_wind), number("slip", slip, 0, 1)
         if self.stochastic_wind and not any(self.wind):
             raise ValueError("stochastic_wind varies the wind, so it needs a wind in some column")
-        rules = Rules(
+        self._rules = rules = Rules(
             tuple(self.tiles.items()),
             self.moves,
             self.slip,
@@ -102,6 +104,22 @@ class GridWorld(FiniteEnv):
 
         table, later_tables = grid_table(rows, rules), self._later_tables(rules) if changes else None
         super().__init__(table, render_mode, self._observation_space(), later_tables)
+
+    def with_tile(self, row: int, column: int, tile: Tile) -> Self:
+        """A copy of this grid, in the same state, with `tile` in one cell from now on and in every other layout."""
+        row, column = whole("row", row, 0, self.shape[0] - 1), whole("column", column, 0, self.shape[1] - 1)
+        unused = (name for name in map(chr, itertools.count(ord("A"))) if name.isupper() and name not in self.tiles)
+        name = next((name for name, known in self.tiles.items() if known == tile), None) or next(unused)
+        grid, tiles = copy.copy(self), FixedDict({**self.tiles, name: tile})
+        grid._rules, grid._layouts = self._rules._replace(tiles=tuple(tiles.items())), {}
+        for step, rows in self._layouts.items():
+            cells = *rows[row][:column], name, *rows[row][column + 1 :]
+            grid._layouts[step] = *rows[:row], "".join(cells) if isinstance(rows[0], str) else cells, *rows[row + 1 :]
+        vars(grid).update(tiles=tiles, spec=None, _np_random=copy.deepcopy(self._np_random))
+        first, later = grid_table(grid._layouts[0], grid._rules), grid._later_tables(grid._rules)
+        vars(grid).update(changes=FixedDict(later), tables=FixedDict({0: first} | later))
+        grid.set_total_steps(self.total_steps)
+        return grid
 
     def _later_tables(self, rules: Rules) -> dict[int, FiniteMDP]:
         standable = [name for name, tile in self.tiles.items() if tile.standable]

@@ -76,7 +76,7 @@ class GridScene(Scene):
         layer = Surface(lattice.rect.size, pygame.SRCALPHA)
         several_starts = (cells == "S").sum() > max(1, cells.size // 3)
         for name, tile in self.env.tiles.items():
-            if tile.kind == "floor" or (tile.kind == "start" and several_starts):
+            if tile.reward is None and (tile.kind == "floor" or (tile.kind == "start" and several_starts)):
                 continue
             here = cells == name
             if lattice.gap:

@@ -91,7 +91,7 @@ class Window:
         self._clock.tick(fps)
 
     def events(self) -> list[pygame.Event]:
-        """This window's key presses since the last call. A window that the user has closed is closed here."""
+        """This window's key presses and left clicks since the last call. A window that the user has closed is closed here."""
         for event in pygame.event.get():
             for window in list(_open):
                 mine = getattr(event, "window", None) is window._window
@@ -101,6 +101,8 @@ class Window:
                 elif mine and event.type == pygame.KEYDOWN:
                     window._events.append(event)
                     window._held, window._repeat_at = event, time.monotonic() + REPEAT_AFTER
+                elif mine and event.type == pygame.MOUSEBUTTONDOWN and event.button == pygame.BUTTON_LEFT:
+                    window._events.append(event)
                 elif event.type == pygame.KEYUP and window._held and window._held.key == event.key:
                     window._held = None
         # pygame's own repeat runs on a timer, and would pile up presses while a slow step keeps us from the release.

@@ -41,7 +41,7 @@ def press(viewer, keys):
 
 
 def picture(viewer, size=(960, 540)):
-    viewer.draw(surface := canvas.blank(size))
+    viewer.draw(surface := canvas.blank(size), min(size[0] / 76, size[1] / 43))
     return canvas.pixels(surface)
 
 
@@ -104,8 +104,6 @@ def test_every_key_changes_the_picture_at_any_size(watcher):
         seen.add(picture(viewer).tobytes())
         picture(viewer, (480, 320)), picture(viewer, (480, 1000))
     assert len(seen) == 7
-    viewer.press("escape")
-    assert not viewer.running
 
 
 @pytest.mark.parametrize("kind", [QLearning, Sarsa])
@@ -154,8 +152,8 @@ def test_closing_the_window_ends_watching_and_leaves_a_usable_model(monkeypatch)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     model, update = QLearning("TabularPolicy", CLIFF, seed=0), WatchViewer.update
 
-    def update_and_close(viewer, elapsed):
-        update(viewer, elapsed)
+    def update_and_close(viewer, *times):
+        update(viewer, *times)
         if model.num_timesteps > 20:
             pygame.event.post(pygame.Event(pygame.QUIT))
 
