@@ -91,7 +91,7 @@ class Window:
         self._clock.tick(fps)
 
     def events(self) -> list[pygame.Event]:
-        """This window's key presses and left clicks since the last call. A window that the user has closed is closed here."""
+        """This window's key presses and left clicks since the last call. If the user has closed it, it ends here."""
         for event in pygame.event.get():
             for window in list(_open):
                 mine = getattr(event, "window", None) is window._window
