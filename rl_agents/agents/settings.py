@@ -71,20 +71,25 @@ class Setting(NamedTuple):
     marks: tuple[Any, ...]
 
     @classmethod
-    def of(cls, annotation: Any, inherited: "Setting | None") -> "Setting":
-        """Read an annotation. One with no check of its own keeps the check that it inherits."""
+    def of(cls, annotation: Any) -> "Setting":
         options = get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
         kinds = [option for option in options if option is not type(None)]
         kind, *extras = get_args(kinds[0]) if get_origin(kinds[0]) is Annotated else kinds[:1]
         check = next(filter(callable, extras), None)
-        if inherited is not None and check is None:
-            return inherited
         if check is None and len(kinds) == 1:
             check = BY_TYPE.get(kind if isinstance(kind, str) else getattr(kind, "__name__", ""))
         return cls(check, len(kinds) < len(options), tuple(extras))
 
     def checked(self, name: str, value: Any) -> Any:
         return value if self.check is None or (value is None and self.takes_none) else self.check(name, value)
+
+
+@functools.cache
+def _declared_in(cls: type) -> dict[str, Setting]:
+    """The settings that are annotated in the body of `cls` itself."""
+    plain = {name for name, value in vars(cls).items() if name[0] != "_" and not isinstance(value, property)}
+    annotations = inspect.get_annotations(cls).items()
+    return {name: Setting.of(kind) for name, kind in annotations if name in plain and "ClassVar" not in str(kind)}
 
 
 def argument(getter: Callable[[Any], Any], *, kw_only: bool) -> Any:
@@ -104,15 +109,11 @@ class Configurable:
     explanations: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(cls) -> None:
-        bases = cls.__mro__[::-1]
         cls.declared = {}
-        if len(cls.__bases__) == 1:  # the rest has been read already
-            bases, cls.declared = (cls,), dict(cls.__mro__[1].declared)  # type: ignore[attr-defined]
-        for base in bases:
-            for name, annotation in inspect.get_annotations(base).items():
-                is_plain = name in vars(base) and not isinstance(vars(base)[name], property)
-                if is_plain and not name.startswith("_") and "ClassVar" not in str(annotation):
-                    cls.declared[name] = Setting.of(annotation, cls.declared.get(name))
+        for base in reversed(cls.__mro__):
+            for name, setting in _declared_in(base).items():
+                if name not in cls.declared or any(map(callable, setting.marks)):  # else it keeps the check that it has
+                    cls.declared[name] = setting
         cls.defaults = {name: getattr(cls, name) for name in cls.declared}
         kind = inspect.Parameter
         parameters = [kind(name, kind.POSITIONAL_OR_KEYWORD) for name in ("policy", "env")]

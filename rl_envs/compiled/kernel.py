@@ -60,9 +60,8 @@ class Kernel:
             self.call = np.errstate(all="ignore")(getattr(part, method))
         else:
             with _lock:
-                users_code = users_code_in(part.layout())
-                checked = bool(users_code) or switched_on("NUMBA_BOUNDSCHECK")
-                function = _function(part.layout(), method, long_running, checked, users_code)
+                layout, checked = part.layout(), switched_on("NUMBA_BOUNDSCHECK")
+                function = _function(layout, method, long_running, checked, users_code_in(layout))
             self.call = functools.partial(function, ctypes.c_void_p(part.address))
             vars(self.call)["part"] = part  # whoever keeps only `call` keeps the memory that it works on
 
@@ -91,7 +90,7 @@ def _function(
     prototype = ctypes.CFUNCTYPE if long_running else ctypes.PYFUNCTYPE
     signature = prototype(ctypes.c_int64, ctypes.c_void_p, *(C_TYPES[name] for name in arguments))
     function = signature(engine.get_function_address("entry"))
-    if checked:
+    if checked or users_code:
         function.errcheck = functools.partial(_raise_failure, engine.get_global_value_address("failure"))
     return function
 
@@ -102,7 +101,7 @@ def _object_file(
     """The machine code, from the cache if it is there. An entry's first byte says whether it needs Numba's helpers."""
     modules = {str(getattr(thing, "__module__", "")) for thing in (*lineage(layout), *users_code)}
     users = Description(layout)
-    key = cache.fingerprint(modules, layout, method, switched_on("NUMBA_BOUNDSCHECK"), users.text, _toolchain())
+    key = cache.fingerprint(modules, layout, method, checked, users.text, _toolchain())
     if entry := cache.read(key):
         if entry[0]:
             from rl_envs.compiled.lowering import start_numba

@@ -26,7 +26,7 @@ from numba.core.untyped_passes import TranslateByteCode
 from numba.extending import infer_getattr
 
 from rl_envs.compiled.functions import TREATMENTS, Treatment
-from rl_envs.compiled.kernel import FAILED, CompileError, switched_on, target_machine
+from rl_envs.compiled.kernel import FAILED, CompileError, target_machine
 from rl_envs.compiled.part import Layout
 from rl_envs.compiled.primitives import python_power
 from rl_envs.compiled.types import RETURN_TYPES, SCALAR_TYPES, WORD, BareArray, PartType, as_seen_by, current_flags
@@ -241,7 +241,7 @@ def machine_code(
     layout: Layout, method: str, arguments: tuple[str, ...], checked: bool, users_code: tuple[Any, ...]
 ) -> MachineCode:
     global _users_code
-    if checked and users_code != _users_code:
+    if users_code and users_code != _users_code:
         _lower.cache_clear()  # what was lowered may hold values that have since changed
         _users_code = users_code
     start_numba()
@@ -251,8 +251,7 @@ def machine_code(
     for helper in filter(inspect.isfunction, users_code):
         if "self" not in helper.__code__.co_varnames[:1] and is_users_function(helper):
             _announce(helper)
-    if users_code and _exposed(layout).isdisjoint(users_code):  # only guarded code is the user's
-        checked = switched_on("NUMBA_BOUNDSCHECK")
+    checked = checked or not _exposed(layout).isdisjoint(users_code)  # a guard checks its own code
     result = _lower(getattr(layout.cls, method), (PartType(layout), *map(SCALAR_TYPES.get, arguments)), checked)
     module = llvm.parse_assembly(str(_entry(result)))
     ours, numbas = _libraries(result.library)

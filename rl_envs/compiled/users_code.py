@@ -17,6 +17,7 @@ from rl_envs.compiled.part import Layout, Part
 
 KNOWN_PACKAGES = {"numpy", "rl_envs", "rl_agents", *sys.stdlib_module_names} - {"__main__"}
 PLAIN = type(None), bool, int, float, complex, str, bytes, slice, type(...)
+_trusted_members: dict[type, list[Any]] = {}  # as they were when each class was last found to be trusted
 
 
 @functools.cache
@@ -105,16 +106,26 @@ def is_users_function(value: Any) -> bool:
 
 
 def _users_classes(layout: Layout) -> list[type]:
+    return [cls for cls in _unvouched(layout) if not _is_trusted(cls)]
+
+
+@functools.cache
+def _unvouched(layout: Layout) -> list[type]:
+    """The lineage, less `Part` itself and the plain classes that a trusted one derives from."""
     parts = [cls for cls in lineage(layout) if issubclass(cls, Part)]
     vouched = {base for cls in parts if cls.trusted for base in cls.__mro__ if not issubclass(base, Part)}
-    return [cls for cls in lineage(layout) if cls not in vouched and not _is_trusted(cls)]
+    return [cls for cls in lineage(layout) if cls not in vouched and cls is not Part]
 
 
 def _is_trusted(cls: type) -> bool:
     """Whether `cls` was declared trusted, and no method of it has been replaced since."""
-    if not (issubclass(cls, Part) and cls.trusted):
-        return False
-    return cls is Part or all(value in TREATMENTS for value in vars(cls).values() if type(value) is FunctionType)
+    members = [*vars(cls).values()]
+    if _trusted_members.get(cls) != members:
+        methods = (value for value in members if type(value) is FunctionType)
+        if not (issubclass(cls, Part) and cls.trusted and all(method in TREATMENTS for method in methods)):
+            return False
+        _trusted_members[cls] = members
+    return True
 
 
 def _methods(cls: type) -> dict[str, Any]:
