@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
+from rl_envs.wording import counted
 
-def counted(count: int, noun: str) -> str:
-    """As in "1 step" and "2,000 steps"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+__all__ = ["counted", "listed"]
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from rl_agents.wording import counted
 from rl_envs.actions import action_names
 from rl_envs.compiled import Array
 from rl_envs.grids import GridWorld
@@ -27,8 +28,9 @@ def checked_table(table: Array, n_states: int, n_actions: int, first_action: int
     """An action for each state, counted from 0, or probabilities [states, actions] that sum to exactly 1."""
     if table.dtype.kind not in "biuf" or table.shape not in ((n_states,), (n_states, n_actions)):
         raise ValueError(
-            f"a policy must have `predict`, or be a function, a dict, {n_states} actions in a row or a grid, or "
-            f"probabilities or a Q table of shape ({n_states}, {n_actions}), not {table.dtype} of shape {table.shape}"
+            f"a policy must have `predict`, or be a function, a dict, {counted(n_states, 'action')} in a row or "
+            f"a grid, or probabilities or a Q table of shape ({n_states}, {n_actions}), not {table.dtype} of "
+            f"shape {table.shape}"
         )
     if table.ndim == 1:
         good = (table >= first_action) & (table < first_action + n_actions)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from rl_envs.compiled import Array
 from rl_envs.fixed import FixedAttributes
+from rl_envs.wording import counted
 
 if TYPE_CHECKING:
     from rl_envs.arrays import Arrays
@@ -267,7 +268,8 @@ class FiniteMDP(FixedAttributes):
         return tuple(None if array is None else array.data for array in arrays)
 
     def __repr__(self) -> str:
-        return f"FiniteMDP({self.n_states} states, {self.n_actions} actions, {len(self.probabilities)} outcomes)"
+        sizes = {"state": self.n_states, "action": self.n_actions, "outcome": len(self.probabilities)}
+        return f"FiniteMDP({', '.join(counted(size, noun) for noun, size in sizes.items())})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "FiniteMDP":
         return self

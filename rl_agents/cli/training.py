@@ -20,6 +20,7 @@ from rl_agents.experiments.agent_factories import AgentFactory, is_ours
 from rl_agents.experiments.evaluation import Evaluator
 from rl_agents.experiments.reports.tables import TextTable, figure, percent, span
 from rl_agents.experiments.settings import settings_of
+from rl_agents.wording import counted
 
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", help="The file to save. By default, a new one in this folder.")
@@ -104,7 +105,9 @@ def _score(
 ) -> dict[str, Any]:
     evaluator = Evaluator(env, horizon)
     if horizon is not None and horizon > evaluator.horizon:
-        raise ValueError(f"the env stops at {evaluator.horizon:,} steps: add --env-set max_episode_steps={horizon}")
+        raise ValueError(
+            f"the env stops at {counted(evaluator.horizon, 'step')}: add --env-set max_episode_steps={horizon}"
+        )
     exact = evaluator.exact and episodes is None
     episodes = episodes or evaluator.usual_episodes(env)
     if exact:
@@ -126,6 +129,6 @@ def _print(facts: dict[str, Any], env_id: str, json: bool) -> None:
     interval = "exact" if facts["exact"] else span(facts["low"], facts["high"])
     rows = [[f"the agent's, {kind}", figure(facts["return"]), interval, percent(facts["cap_rate"])]]
     rows += [[name, figure(facts[name]), "", ""] for name in ("optimal", "random") if not math.isnan(facts[name])]
-    title = f"{full_env_id(env_id)}, within {facts['horizon']:,} steps"
-    title += "" if facts["exact"] else f", over {facts['episodes']:,} episodes"
+    title = f"{full_env_id(env_id)}, within {counted(facts['horizon'], 'step')}"
+    title += "" if facts["exact"] else f", over {counted(facts['episodes'], 'episode')}"
     print(TextTable(title, ("policy", "return", "95% interval", "capped"), rows).text())

@@ -76,7 +76,7 @@ def no_ending(env: SolvedEnv) -> Finding | None:
     n_stuck, n_states = (len(np.unique(env.situations[mask])) for mask in (stuck, env.reachable))
     return Finding(
         "no-ending",
-        f"From {n_stuck:,} of the {n_states:,} states that can be reached, nothing but a time "
+        f"From {n_stuck:,} of the {counted(n_states, 'state')} that can be reached, nothing but a time "
         f"limit can end the episode. One is {example}. {way}. Random play gets stuck in "
         f"{_share(env.chance_to_meet(stuck[env.states]))} of episodes.",
         "Return terminated=True on entering such a state, with a penalty if it is a failure, or add a way out of it.",

@@ -17,6 +17,7 @@ from rl_agents.experiments.reports import summaries
 from rl_agents.experiments.reports.tables import Summary, TextTable, figure, percent, span, write_csv
 from rl_agents.experiments.results import CURVE_COLUMNS, PathLike, Results, curve_rows
 from rl_agents.experiments.statistics import Estimate
+from rl_agents.wording import counted
 
 MAX_COMBINATIONS = 10_000
 ROWS_PRINTED = 20
@@ -125,7 +126,7 @@ class SweepResults:
         """The chosen settings."""
 
     def __repr__(self) -> str:
-        return f"SweepResults(best={self.best}, of {len(self.combinations)} combinations)"
+        return f"SweepResults(best={self.best}, of {counted(len(self.combinations), 'combination')})"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from rl_agents import UCB, EpsilonGreedy, GradientBandit, testbed
 from rl_agents.plots.panels import curve, label, panels
 from rl_agents.plots.style import SERIES
+from rl_agents.wording import counted
 
 OPTIMAL = "share of pulls on the best arm"
 
@@ -44,7 +45,9 @@ def figure_2_1() -> Figure:
 
 def figure_2_2(runs: int = 2000) -> Figure:
     """ε-greedy methods on the ten-armed testbed."""
-    figure, (left, right) = panels(f"Figure 2.2: ε-greedy on the ten-armed testbed ({runs:,} runs)", 1, 2, (10, 4))
+    figure, (left, right) = panels(
+        f"Figure 2.2: ε-greedy on the ten-armed testbed ({counted(runs, 'run')})", 1, 2, (10, 4)
+    )
     for epsilon in 0.1, 0.01, 0:
         pulls = testbed(epsilon_greedy(epsilon), runs, 1000)
         curve(left, pulls.rewards, f"ε = {epsilon}")
@@ -56,7 +59,7 @@ def figure_2_2(runs: int = 2000) -> Figure:
 
 def figure_2_3(runs: int = 2000) -> Figure:
     """Optimistic initial values."""
-    figure, ax = panels(f"Figure 2.3: optimistic initial values (α = 0.1, {runs:,} runs)")
+    figure, ax = panels(f"Figure 2.3: optimistic initial values (α = 0.1, {counted(runs, 'run')})")
     for start, epsilon in (5, 0), (0, 0.1):
         curve(ax, testbed(epsilon_greedy(epsilon, 0.1, start), runs, 1000).optimal, f"Q₁ = {start}, ε = {epsilon}")
     label(ax, "step", OPTIMAL, "lower right", ylim=(0, 1))
@@ -65,7 +68,7 @@ def figure_2_3(runs: int = 2000) -> Figure:
 
 def figure_2_4(runs: int = 2000) -> Figure:
     """Upper confidence bounds."""
-    figure, ax = panels(f"Figure 2.4: upper confidence bounds ({runs:,} runs)")
+    figure, ax = panels(f"Figure 2.4: upper confidence bounds ({counted(runs, 'run')})")
     curve(ax, testbed(upper_bound(2), runs, 1000).rewards, "UCB, c = 2")
     curve(ax, testbed(epsilon_greedy(0.1), runs, 1000).rewards, "ε-greedy, ε = 0.1")
     label(ax, "step", "average reward", "lower right")
@@ -74,7 +77,7 @@ def figure_2_4(runs: int = 2000) -> Figure:
 
 def figure_2_5(runs: int = 2000) -> Figure:
     """The gradient bandit with and without a baseline."""
-    figure, ax = panels(f"Figure 2.5: the gradient bandit, with means near +4 ({runs:,} runs)")
+    figure, ax = panels(f"Figure 2.5: the gradient bandit, with means near +4 ({counted(runs, 'run')})")
     for baseline in True, False:
         for alpha in 0.1, 0.4:
             pulls = testbed(gradient(alpha, baseline), runs, 1000, mean=4)
@@ -85,7 +88,7 @@ def figure_2_5(runs: int = 2000) -> Figure:
 
 def figure_2_6(runs: int = 2000) -> Figure:
     """A parameter study of the bandit methods."""
-    figure, ax = panels(f"Figure 2.6: a parameter study ({runs:,} runs)")
+    figure, ax = panels(f"Figure 2.6: a parameter study ({counted(runs, 'run')})")
     methods = {
         "ε-greedy (ε)": (epsilon_greedy, range(-7, -1)),
         "gradient bandit (α)": (gradient, range(-5, 3)),

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from rl_agents import MCPrediction, MonteCarlo, solve
 from rl_agents.plots.panels import panels, surface
 from rl_agents.plots.style import SERIES
+from rl_agents.wording import counted
 from rl_envs import FiniteEnv, FiniteMDP
 from rl_envs.compiled import Array
 from rl_envs.problems import Blackjack
@@ -42,7 +43,7 @@ def figure_5_1() -> Figure:
         )
         model.learn(total_episodes=episodes)
         for ax, (name, states) in zip(column, HANDS.items(), strict=True):
-            show_values(ax, model.v_table[states], f"{name}, {episodes:,} episodes")
+            show_values(ax, model.v_table[states], f"{name}, {counted(episodes, 'episode')}")
     return figure
 
 

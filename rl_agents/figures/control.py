@@ -7,6 +7,7 @@ from rl_agents import DoubleQLearning, ExpectedSarsa, QLearning, Sarsa, plot_pol
 from rl_agents.figures.training import tabular, unlimited
 from rl_agents.plots.panels import curve, label, level, panels
 from rl_agents.plots.style import GREY, SERIES
+from rl_agents.wording import counted
 
 
 def example_6_5(runs: int = 100) -> Figure:
@@ -15,7 +16,7 @@ def example_6_5(runs: int = 100) -> Figure:
     env = unlimited("rl_envs/WindyGrid-v0")
     ends, episodes = replicate(tabular(Sarsa, 0.5), env, runs, 250).lengths.cumsum(axis=1), np.arange(1, 251)
     left.plot(ends[0], episodes, label="one run")
-    left.plot(ends.mean(axis=0), episodes, "--", color=GREY, label=f"mean of {runs:,} runs")
+    left.plot(ends.mean(axis=0), episodes, "--", color=GREY, label=f"mean of {counted(runs, 'run')}")
     label(left, "time step", "episodes finished", xlim=(0, 8000), ylim=(0, 200))
 
     best, (state, _), done = solve(env, gamma=1.0), env.reset(seed=0), False
@@ -26,7 +27,7 @@ def example_6_5(runs: int = 100) -> Figure:
     plot_policy(best, env, right)
     rows, columns = np.divmod(path, 10)
     right.plot(columns, rows, color=SERIES[0], linewidth=4, alpha=0.5)
-    right.set(title=f"the optimal path: {len(path) - 1} steps", xlabel="upward wind")
+    right.set(title=f"the optimal path: {counted(len(path) - 1, 'step')}", xlabel="upward wind")
     right.set_xticks(range(10), "0001112210")
     return figure
 
@@ -36,7 +37,7 @@ def example_6_6(runs: int = 1000) -> Figure:
 
     The book gives no step size or number of runs.
     """
-    figure, ax = panels(f"Example 6.6: cliff walking (α = 0.5, ε = 0.1, {runs:,} runs)")
+    figure, ax = panels(f"Example 6.6: cliff walking (α = 0.5, ε = 0.1, {counted(runs, 'run')})")
     for name, agent in ("Sarsa", Sarsa), ("Q-learning", QLearning):
         curve(ax, replicate(tabular(agent, 0.5), unlimited("rl_envs/Cliff-v0"), runs, 500).returns.mean(axis=0), name)
     label(ax, "episode", "sum of rewards in the episode", "lower right", ylim=(-100, -15))
@@ -70,7 +71,7 @@ def figure_6_5(runs: int = 10_000) -> Figure:
 
     The book does not say how many actions B has. Here it has ten.
     """
-    figure, ax = panels(f"Figure 6.5: maximization bias (α = ε = 0.1, {runs:,} runs)")
+    figure, ax = panels(f"Figure 6.5: maximization bias (α = ε = 0.1, {counted(runs, 'run')})")
     for name, agent in ("Q-learning", QLearning), ("Double Q-learning", DoubleQLearning):
         lengths = replicate(tabular(agent, 0.1), "rl_envs/MaximizationBias-v0", runs, 300).lengths
         curve(ax, (lengths == 2).mean(axis=0), name)  # only going left takes two steps

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from rl_agents import REINFORCE, replicate
 from rl_agents.plots.panels import curve, label, level, panels
+from rl_agents.wording import counted
 
 TIME_LIMIT = 1000
 
@@ -22,7 +23,7 @@ def reinforce(env: Any, seed: int, **settings: Any) -> REINFORCE:
 
 
 def learning_curves(title: str, runs: int, variants: dict[str, dict[str, Any]]) -> Figure:
-    figure, ax = panels(f"{title} in the short corridor ({runs:,} runs)")
+    figure, ax = panels(f"{title} in the short corridor ({counted(runs, 'run')})")
     env = gym.make("rl_envs/ShortCorridor-v0", max_episode_steps=TIME_LIMIT)
     for name, settings in variants.items():
         returns = replicate(partial(reinforce, **settings), env, runs, 1000).returns

@@ -11,6 +11,7 @@ from rl_agents import MCPrediction, policy_evaluation, replicate
 from rl_agents.figures.blackjack import HIT_BELOW_20
 from rl_agents.figures.training import snapshots
 from rl_agents.plots.panels import label, level, panels
+from rl_agents.wording import counted
 from rl_envs.problems import Blackjack, InfiniteVariance
 
 
@@ -21,7 +22,7 @@ def off_policy(target: Any, kind: str) -> Any:
 
 def figure_5_3(runs: int = 100) -> Figure:
     """Ordinary and weighted importance sampling on one blackjack hand."""
-    figure, ax = panels(f"Figure 5.3: the value of a soft 13 against a 2, learned off-policy ({runs:,} runs)")
+    figure, ax = panels(f"Figure 5.3: the value of a soft 13 against a 2, learned off-policy ({counted(runs, 'run')})")
     hand, episodes = int(Blackjack.state_of(13, 2, True)), np.unique(np.logspace(0, 4, 21).round().astype(int))
     env = gym.make("rl_envs/MDP-v0", P=Blackjack().P, start=hand, max_episode_steps=-1)
     true_value = policy_evaluation(env, HIT_BELOW_20).v[hand]

@@ -20,6 +20,7 @@ from rl_agents.figures.training import snapshots
 from rl_agents.figures.walks import early_errors
 from rl_agents.plots.panels import curve, label, panels
 from rl_agents.plots.style import GREY, SERIES
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 WALK, STATES, EPISODES = "rl_envs/RandomWalk1000-v0", np.arange(1000), np.arange(0, 5001, 100)
@@ -77,7 +78,7 @@ def figure_9_2(runs: int = 100) -> Figure:
 
     agent = linear(MeasuredTD, StateAggregation(20), measure_errors=False)
     agents = {f"n = {2**k}": partial(agent, n_steps=2**k) for k in range(10)}
-    early_errors(right, f"n-step TD with 20 groups ({runs:,} runs)", runs, agents, WALK)
+    early_errors(right, f"n-step TD with 20 groups ({counted(runs, 'run')})", runs, agents, WALK)
     return figure
 
 
@@ -96,7 +97,7 @@ def figure_9_5(runs: int = 5) -> Figure:
 
     The book averages 30 runs.
     """
-    figure, ax = panels(f"Figure 9.5: gradient Monte Carlo with two bases ({runs:,} runs)")
+    figure, ax = panels(f"Figure 9.5: gradient Monte Carlo with two bases ({counted(runs, 'run')})")
     ax.set_prop_cycle(color=np.repeat(SERIES[:2], 3), linestyle=["-", "--", ":"] * 2)
     bases = ("polynomial", PolynomialBasis, 1e-4), ("Fourier", FourierBasis, 5e-5)
     agents = {f"{name}, order {n}": gradient_monte_carlo(basis(n), a) for name, basis, a in bases for n in (5, 10, 20)}
@@ -109,7 +110,7 @@ def figure_9_10(runs: int = 10) -> Figure:
 
     The book averages 30 runs.
     """
-    figure, ax = panels(f"Figure 9.10: gradient Monte Carlo with tiles 200 states wide ({runs:,} runs)")
+    figure, ax = panels(f"Figure 9.10: gradient Monte Carlo with tiles 200 states wide ({counted(runs, 'run')})")
     one, fifty = gradient_monte_carlo(StateAggregation(5), 1e-4), gradient_monte_carlo(TileCoding(50, 5), 1e-4 / 50)
     value_errors(ax, runs, {"state aggregation (one tiling)": one, "tile coding (50 tilings)": fifty})
     return figure

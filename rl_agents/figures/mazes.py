@@ -10,6 +10,7 @@ from rl_agents import DynaQ, PrioritizedSweeping, exact_return, replicate, solve
 from rl_agents.figures.training import tabular, unlimited
 from rl_agents.plots.panels import curve, label, level, panels
 from rl_agents.plots.style import GREY
+from rl_agents.wording import counted
 from rl_envs.grids import DynaMaze
 
 GAMMA = 0.95
@@ -17,7 +18,7 @@ GAMMA = 0.95
 
 def figure_8_2(runs: int = 30) -> Figure:
     """Dyna-Q in a maze."""
-    figure, ax = panels(f"Figure 8.2: Dyna-Q in a maze (α = ε = 0.1, γ = 0.95, {runs:,} runs)")
+    figure, ax = panels(f"Figure 8.2: Dyna-Q in a maze (α = ε = 0.1, γ = 0.95, {counted(runs, 'run')})")
     for n in 0, 5, 50:
         agent = tabular(DynaQ, 0.1, GAMMA, planning_steps=n, kappa=0.0)
         steps = replicate(agent, unlimited("rl_envs/DynaMaze-v0"), runs, 50).lengths.mean(axis=0)
@@ -28,7 +29,7 @@ def figure_8_2(runs: int = 30) -> Figure:
 
 
 def changing_maze(title: str, maze: str, runs: int, steps: int, n: int, kappa: float) -> Figure:
-    figure, ax = panels(f"{title}: the {maze} maze ({runs:,} runs)")
+    figure, ax = panels(f"{title}: the {maze} maze ({counted(runs, 'run')})")
     env = unlimited("rl_envs/DynaMaze-v0", maze=maze)
     for name, bonus in ("Dyna-Q+", kappa), ("Dyna-Q", 0.0):
         agent = tabular(DynaQ, 1.0, GAMMA, planning_steps=n, kappa=bonus)
@@ -81,7 +82,7 @@ def example_8_4(runs: int = 9) -> Figure:
     Chosen here: α = 1, ε = 0.1, γ = 0.95 and θ = 0.0001. A maze is solved once the greedy path is at most a fifth
     longer than the shortest, and a run stops after 2,000 episodes. The book goes on to 6,016 states.
     """
-    figure, ax = panels(f"Example 8.4: prioritised sweeping, with 5 planning steps (median of {runs:,} runs)")
+    figure, ax = panels(f"Example 8.4: prioritised sweeping, with 5 planning steps (median of {counted(runs, 'run')})")
     sizes = 47 * 2 ** np.arange(5)
     for name, agent in ("Dyna-Q", DynaQ), ("prioritised sweeping", PrioritizedSweeping):
         updates = [np.median(updates_to_solve(agent, finer_maze(k), runs)) for k in range(len(sizes))]

@@ -11,6 +11,7 @@ from rl_agents.figures.training import unlimited
 from rl_agents.plots.panels import curve, label, panels, shades, surface
 from rl_agents.plots.style import SERIES
 from rl_agents.rules.traces import ReplacingTraces
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 CAR, LOW, HIGH = "MountainCar-v0", (-1.2, -0.07), (0.5, 0.07)
@@ -44,7 +45,7 @@ def figure_10_1() -> Figure:
 
 
 def learning_curves(title: str, runs: int, agents: dict[str, Any]) -> Figure:
-    figure, ax = panels(f"{title} on the mountain car ({runs:,} runs)")
+    figure, ax = panels(f"{title} on the mountain car ({counted(runs, 'run')})")
     for name, agent in agents.items():
         curve(ax, replicate(agent, unlimited(CAR), runs, 500).lengths.mean(axis=0), name)
     label(ax, "episode", "steps in the episode (log scale)", yscale="log", ylim=(100, 1000))
@@ -80,7 +81,7 @@ def figure_10_4(runs: int = 15) -> Figure:
 
     The book averages 100 runs. A curve ends where a run diverges, or needs over 1,000 steps an episode.
     """
-    figure, ax = panels(f"Figure 10.4: n-step Sarsa on the mountain car ({runs:,} runs)", size=(7, 4.6))
+    figure, ax = panels(f"Figure 10.4: n-step Sarsa on the mountain car ({counted(runs, 'run')})", size=(7, 4.6))
     alphas = np.array([0.1, 0.2, 0.3, 0.4, 0.6, 0.8, 1, 1.2, 1.4, 1.6])
     for n, colour in zip((1, 2, 4, 8, 16), shades(5), strict=True):
         ax.plot(alphas, early_steps(Sarsa, alphas, runs, 50, n_steps=n), ".-", color=colour, label=f"n = {n}")
@@ -95,7 +96,7 @@ def figure_12_10(runs: int = 5) -> Figure:
     1,000 steps an episode.
     """
     figure, ax = panels(
-        f"Figure 12.10: Sarsa(λ) with replacing traces on the mountain car ({runs:,} runs)", size=(7, 4.6)
+        f"Figure 12.10: Sarsa(λ) with replacing traces on the mountain car ({counted(runs, 'run')})", size=(7, 4.6)
     )
     alphas = np.linspace(0.3, 1.8, 6)
     for lam, colour in zip((0, 0.68, 0.84, 0.92, 0.96, 0.98, 0.99), shades(7), strict=True):
@@ -125,7 +126,7 @@ def figure_12_11(runs: int = 10) -> Figure:
     The book averages 100 runs. Chosen here: λ = 0.9. A curve ends where a run diverges, or needs over 1,000 steps an
     episode.
     """
-    figure, ax = panels(f"Figure 12.11: Sarsa(λ) on the mountain car ({runs:,} runs)", size=(7, 4.6))
+    figure, ax = panels(f"Figure 12.11: Sarsa(λ) on the mountain car ({counted(runs, 'run')})", size=(7, 4.6))
     alphas = np.linspace(0.2, 2, 10)
     methods = {f"{trace} traces": (SarsaLambda, trace) for trace in ("true-online", "replacing", "accumulating")}
     methods["replacing, and clearing the other actions'"] = ClearingSarsaLambda, "replacing"

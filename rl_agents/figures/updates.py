@@ -9,6 +9,7 @@ from rl_agents import State, Transition, ValueAgent, ValueRule, policy_evaluatio
 from rl_agents.figures.training import snapshots, tabular
 from rl_agents.plots.panels import label, panels, shades
 from rl_agents.plots.style import GREY, SERIES
+from rl_agents.wording import counted
 from rl_envs import FiniteEnv, FiniteMDP
 from rl_envs.compiled import Array
 
@@ -94,7 +95,7 @@ def figure_8_8(runs: int = 20) -> Figure:
             for name, dashes in ("on-policy", "-"), ("uniform", "--"):
                 values = [start_values(env, name == "on-policy", updates, seed) for seed, env in enumerate(tasks)]
                 ax.plot(updates, np.mean(values, axis=0), dashes, color=colour, label=f"b = {b}, {name}")
-        label(ax, "expected updates", "the greedy policy's value", None, title=f"{n_states:,} states")
+        label(ax, "expected updates", "the greedy policy's value", None, title=f"{counted(n_states, 'state')}")
         ax.locator_params("x", nbins=5)
         ax.legend(loc="lower right", ncols=3, fontsize="x-small")
     return figure

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from rl_agents import LSTD, MCPrediction, TDLambda, TDPrediction, policy_evaluation, replicate
 from rl_agents.plots.panels import curve, label, mark, panels, shades
 from rl_agents.plots.style import SERIES
+from rl_agents.wording import counted
 
 ALPHAS = np.linspace(0, 1, 26) ** 1.5  # closer together near 0, where the curves bend most
 LAMBDAS = (0, 0.4, 0.8, 0.9, 0.95, 0.975, 0.99, 1)
@@ -32,7 +33,7 @@ def example_6_2(runs: int = 100) -> Figure:
         for alpha, dashes in zip(alphas, ("-", "--", "-.", ":"), strict=False):
             errors = replicate(partial(agent, learning_rate=alpha), env, runs, 100).errors
             curve(right, errors.mean(axis=0), f"{name}, α = {alpha}", color=SERIES[colour], linestyle=dashes)
-    label(right, "episode", "RMS error", title=f"mean of {runs:,} runs", ylim=(0, 0.25))
+    label(right, "episode", "RMS error", title=f"mean of {counted(runs, 'run')}", ylim=(0, 0.25))
     return figure
 
 
@@ -42,7 +43,7 @@ def figure_6_2(runs: int = 100) -> Figure:
     Least-squares TD with λ = 0 and λ = 1 gives directly the values that repeating each batch converges to. Monte Carlo
     counts every visit.
     """
-    figure, ax = panels(f"Figure 6.2: batch training on the five-state walk ({runs:,} runs)")
+    figure, ax = panels(f"Figure 6.2: batch training on the five-state walk ({counted(runs, 'run')})")
     batch = partial(LSTD, "TabularPolicy", gamma=1.0, regularization=1e-6, policy_kwargs={"initial_value": 0.5})
     for name, lam in ("TD", 0), ("MC", 1):
         curve(ax, replicate(partial(batch, lam=lam), "rl_envs/RandomWalk-v0", runs, 100).errors.mean(axis=0), name)
@@ -63,7 +64,7 @@ def early_errors(ax: Any, title: str, runs: int, agents: dict[str, Any], walk: s
 
 def figure_7_2(runs: int = 100) -> Figure:
     """n-step TD on the 19-state walk."""
-    figure, ax = panels(f"Figure 7.2: n-step TD on the 19-state walk ({runs:,} runs)")
+    figure, ax = panels(f"Figure 7.2: n-step TD on the 19-state walk ({counted(runs, 'run')})")
     early_errors(ax, "", runs, N_STEP)
     return figure
 
@@ -73,7 +74,7 @@ def with_traces(trace: str) -> dict[str, Any]:
 
 
 def beside_offline(title: str, name: str, agents: dict[str, Any], runs: int) -> Figure:
-    figure, (left, right) = panels(f"{title} on the 19-state walk ({runs:,} runs)", 1, 2, (10, 4.6))
+    figure, (left, right) = panels(f"{title} on the 19-state walk ({counted(runs, 'run')})", 1, 2, (10, 4.6))
     early_errors(left, name, runs, agents)
     early_errors(right, "offline λ-return", runs, with_traces("offline-recomputed"))
     return figure

@@ -11,6 +11,7 @@ import numpy as np
 from rl_agents.logs.columns import Columns
 from rl_agents.logs.text import numbers_in
 from rl_agents.spaces.observations import AnyText
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 
@@ -58,7 +59,7 @@ class CellReader:
             try:
                 row = self._values(cell, texts, field)
                 if len(row) != len(texts):
-                    raise ValueError(f"has {len(row)} numbers, not {len(texts)}")
+                    raise ValueError(f"has {counted(len(row), 'number')}, not {len(texts)}")
             except ValueError as error:
                 if not (field == "next_observation" or (field.startswith("next_") and cell is None)):
                     raise ValueError(f"in {where(i)}: the {field} {reprlib.repr(cell)} {error}") from None

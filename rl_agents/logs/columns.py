@@ -7,6 +7,7 @@ from typing import Any
 
 from rl_agents import checks
 from rl_agents.spaces.states import StateReader
+from rl_agents.wording import counted
 
 MAX_ROWS, MAX_NUMBERS = 10_000_000, 250_000_000
 REQUIRED = ("observation", "action", "reward", "next_observation")
@@ -88,7 +89,9 @@ class Columns:
     def find(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """The places in `header` of each field that it has."""
         if self.header is not None and len(self.header) != len(header):
-            raise MissingColumnError(f"columns has {len(self.header)} names, and the log {len(header)} columns")
+            raise MissingColumnError(
+                f"columns has {counted(len(self.header), 'name')}, and the log {counted(len(header), 'column')}"
+            )
         header = self.header or header
         places = {field: self._chosen_places(field, header) for field in self.chosen}
         taken = {place for own in places.values() for place in own}
@@ -111,7 +114,10 @@ class Columns:
                 )
         for field, own in places.items():
             if len(own) not in (1, self.widths[field]):
-                raise ValueError(f"the {field} has {self.widths[field]} numbers, so it cannot take {len(own)} columns")
+                raise ValueError(
+                    f"the {field} has {counted(self.widths[field], 'number')}, so it cannot take "
+                    f"{counted(len(own), 'column')}"
+                )
         return places
 
     def _chosen_places(self, field: str, header: Sequence[Any]) -> list[int]:

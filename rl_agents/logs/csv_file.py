@@ -13,6 +13,7 @@ import numpy as np
 from rl_agents.logs.cells import CellReader, Log
 from rl_agents.logs.columns import Columns, MissingColumnError, field_of
 from rl_agents.logs.text import decimal_mark
+from rl_agents.wording import counted
 
 MAX_BYTES = 2**31
 DELIMITERS = ",;\t| "
@@ -85,8 +86,8 @@ def _rows(lines: Iterable[str], start: int, delimiter: str, header: list[str]) -
                 continue
             if len(row) < width or "".join(row[width:]).strip():
                 raise ValueError(
-                    f"line {start + reader.line_num} has {len(row)} cells, and the header {width}: it may be cut off, "
-                    f"or a cell that holds {delimiter!r} may lack its quotes"
+                    f"line {start + reader.line_num} has {counted(len(row), 'cell')}, and the header {width}: "
+                    f"it may be cut off, or a cell that holds {delimiter!r} may lack its quotes"
                 )
             del row[width:]
         if row != header or is_data:  # joined files repeat their header

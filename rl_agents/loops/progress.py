@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rl_agents.schedules import Clock
+from rl_agents.wording import counted
 
 NOTEBOOK_SECONDS = 0.2  # between two redrawings
 
@@ -14,7 +15,7 @@ NOTEBOOK_SECONDS = 0.2  # between two redrawings
 @contextlib.contextmanager
 def progress_bar(title: str, clock: Clock) -> Iterator[Callable[[], None]]:
     """Show how much of its budget `clock` has spent. The block gets a function that brings the bar up to date."""
-    with bar_of(title, lambda: (clock.progress(), f"{clock.steps:,} steps")) as refresh:
+    with bar_of(title, lambda: (clock.progress(), counted(clock.steps, "step"))) as refresh:
         yield refresh
 
 

@@ -22,6 +22,7 @@ from rl_agents.loops.progress import progress_bar
 from rl_agents.loops.stepwise import CHOOSE, STEPPED, UPDATE
 from rl_agents.sb3.callbacks import Callbacks
 from rl_agents.spaces.growing import MetObservations
+from rl_agents.wording import counted
 from rl_envs.finite import NEVER
 from rl_envs.global_random import GlobalRandom
 
@@ -307,7 +308,7 @@ class Session:
         waits = self.model.waits_for_episodes and held is not None
         if waits and 1 < self.clock.steps == steps <= held.count * self.driver.n_envs:  # type: ignore[union-attr]
             warnings.warn(
-                f"{type(self.model).__name__} has learned nothing yet: no episode ended in {steps:,} steps. Learn for "
-                f"longer, give the env a time limit, or lower buffer_size (now {self.model.buffer_size:,})",
+                f"{type(self.model).__name__} has learned nothing yet: no episode ended in {counted(steps, 'step')}. "
+                f"Learn for longer, give the env a time limit, or lower buffer_size (now {self.model.buffer_size:,})",
                 stacklevel=4,
             )

@@ -7,8 +7,9 @@ import numpy as np
 from rl_agents.planning.improvement import MAX_IMPROVEMENTS, shortest_form
 from rl_agents.planning.long_run import LongRun
 from rl_agents.planning.problem import Problem, chosen, distance, expectation
-from rl_agents.planning.progress import Progress, counted
+from rl_agents.planning.progress import Progress
 from rl_agents.planning.solution import Solution
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.settings import flag
 

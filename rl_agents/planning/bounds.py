@@ -6,9 +6,10 @@ import numpy as np
 
 from rl_agents.planning.improvement import improve
 from rl_agents.planning.problem import Problem, distance
-from rl_agents.planning.progress import Progress, counted, last
+from rl_agents.planning.progress import Progress, last
 from rl_agents.planning.solution import Solution
 from rl_agents.planning.undiscounted import Endings
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 

@@ -11,8 +11,9 @@ from rl_agents.planning.average import differential_values, wants_average
 from rl_agents.planning.chain import Chain, Values, why_unbounded
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, distance, expectation
-from rl_agents.planning.progress import Progress, counted
+from rl_agents.planning.progress import Progress
 from rl_agents.planning.solution import Solution
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.finite import NEVER
 from rl_envs.settings import whole

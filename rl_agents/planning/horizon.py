@@ -4,8 +4,9 @@ import numpy as np
 
 from rl_agents.planning.compiled_mdp import ROUNDING
 from rl_agents.planning.problem import Problem, chosen, distance
-from rl_agents.planning.progress import Progress, counted
+from rl_agents.planning.progress import Progress
 from rl_agents.planning.solution import Solution, Timetable
+from rl_agents.wording import counted
 from rl_envs.finite import NEVER
 from rl_envs.settings import whole
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from rl_agents.planning.chain import Chain, PrecisionError, Values, why_unbounded
 from rl_agents.planning.problem import Problem, UnboundedError, chosen, distance, expectation, largest
-from rl_agents.planning.progress import Progress, counted, last
+from rl_agents.planning.progress import Progress, last
 from rl_agents.planning.solution import Solution
 from rl_agents.planning.undiscounted import Endings
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 MAX_IMPROVEMENTS = 10_000

@@ -15,9 +15,10 @@ from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.improvement import MAX_IMPROVEMENTS, improve, improved, shortest_form
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, UnboundedError, chosen
-from rl_agents.planning.progress import Progress, counted, last
+from rl_agents.planning.progress import Progress, last
 from rl_agents.planning.solution import Solution
 from rl_agents.planning.undiscounted import Endings
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.settings import number, one_of, whole
 

@@ -45,8 +45,3 @@ class Progress:
 def last(steps: Iterable[T]) -> T:
     """Take all the steps, and return the final one."""
     return deque(steps, maxlen=1)[0]
-
-
-def counted(count: int, noun: str) -> str:
-    """As in "1 sweep" and "2 sweeps"."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -13,8 +13,9 @@ from rl_agents.planning.chain import Chain
 from rl_agents.planning.goals import checked_problem
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, distance
-from rl_agents.planning.progress import Progress, counted
+from rl_agents.planning.progress import Progress
 from rl_agents.planning.solution import Solution
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.settings import whole
 

@@ -20,6 +20,7 @@ from rl_envs.compiled import Array
 from rl_envs.finite import FiniteEnv
 from rl_envs.problems import Blackjack, CarRental
 from rl_envs.rendering import taxi
+from rl_envs.rendering.canvas import figure
 from rl_envs.rendering.other_envs import grid_of
 from rl_envs.rendering.tiles import tile_colour
 from rl_envs.tabulation import TabulatedEnv
@@ -135,6 +136,7 @@ def _draw_tiles(grid: Any, ax: Axes) -> None:
     for name, tile in grid.tiles.items():
         if rgb := tile_colour(tile):
             picture[cells == name] = colors.to_rgba(colour(rgb))
+            words = f"{'+' * (tile.reward > 0)}{figure(tile.reward)}" if tile.terminal and tile.reward else name
             for row, column in np.argwhere(cells == name) if name != "#" and max(cells.shape) <= MAX_LABELLED else ():
-                ax.text(column, row, name, ha="center", va="center", color="white", weight="bold", parse_math=False)
+                ax.text(column, row, words, ha="center", va="center", color="white", weight="bold", parse_math=False)
     ax.imshow(picture, interpolation="nearest")

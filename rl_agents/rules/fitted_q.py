@@ -4,6 +4,7 @@ from rl_agents.experience import Transition
 from rl_agents.rules.base import ValueRule
 from rl_agents.rules.regression import Regression
 from rl_agents.rules.replay import ReplayBuffer
+from rl_agents.wording import counted
 from rl_envs.compiled import Array, Derived, Scratch, separate
 
 TOLERANCE = 1e-8  # as a share of the largest target
@@ -40,7 +41,9 @@ class FittedQRule(ValueRule, trusted=True):
 
     def expect_log(self, n_steps: int) -> None:
         if n_steps > len(self.targets):
-            raise ValueError(f"the log has {n_steps:,} steps, but buffer_size keeps only {len(self.targets):,}")
+            raise ValueError(
+                f"the log has {counted(n_steps, 'step')}, but buffer_size keeps only {len(self.targets):,}"
+            )
         self.steps_to_fit = n_steps
 
     def batch_ready(self) -> bool:

@@ -13,6 +13,7 @@ from rl_agents import checks
 from rl_agents.experience import Form
 from rl_agents.spaces.growing import MetObservations
 from rl_agents.spaces.observations import MAX_DIMENSIONS, Observations
+from rl_agents.wording import counted
 from rl_envs.compiled import Array
 
 
@@ -141,7 +142,8 @@ class TableReader(Reader):
         if table.shape[:-1] not in ((observations.size,), (observations.size, n_actions)) or not table.size:
             raise ValueError(
                 f"an array of features needs a finite observation space, and the shape (states, features) or (states, "
-                f"actions, features): here {observations.size} states and {n_actions} actions, but shape {table.shape}"
+                f"actions, features): here {counted(observations.size, 'state')} and "
+                f"{counted(n_actions, 'action')}, but shape {table.shape}"
             )
         if not np.isfinite(table).all():
             raise ValueError("the array of features holds NaN or infinity")
@@ -183,7 +185,9 @@ class FunctionReader(Reader):
     def one(self, observation: Any) -> Array:
         features = self._call(observation)
         if len(features) != self.form.length:
-            raise ValueError(f"the feature function gave {self.form.length} numbers at first, and now {len(features)}")
+            raise ValueError(
+                f"the feature function gave {counted(self.form.length, 'number')} at first, and now {len(features)}"
+            )
         if not np.isfinite(features).all():
             raise ValueError(f"the feature function gave NaN or infinity for the observation {observation!r}")
         return features

@@ -29,24 +29,25 @@ def averaged(curve: Curve, end: float) -> tuple[Array, Array]:
 
 def draw_curves(surface: Surface, area: Rect, curves: Sequence[Curve], names: Sequence[str], unit: float) -> None:
     """Draw the curves that are of the first one's kind on one pair of axes."""
-    plot = Rect(area.x + 3.6 * unit, area.y + 2 * unit, area.width - 5 * unit, area.height - 3.6 * unit)
-    if min(plot.size) < 2 * unit:
-        return
     first = curves[0]
     alike = {index: curve for index, curve in enumerate(curves) if curve[:2] == first[:2]}
+    if area.width < 7 * unit or area.height < 5.6 * unit:
+        return
+    top = _draw_heading(surface, area, first, {index: names[index] for index in alike if len(alike) > 1}, unit)
+    plot = Rect(area.x + 3.6 * unit, top + 0.8 * unit, area.width - 5 * unit, area.bottom - top - 2.4 * unit)
+    if plot.height < 2 * unit:
+        return
     end = max(curve.x[-1] if len(curve.x) else 1 for curve in alike.values())
     lines = {index: averaged(curve, end) for index, curve in alike.items()}
     axis = Axis(plot, *_limits([y for _, y in lines.values()]))
     if begun := any(len(x) for x, _ in lines.values()):
         axis.draw(surface, unit)
     else:
-        canvas.text(surface, "no episode has ended yet", plot.center, unit, MUTED)
+        nothing = "no sweep has been made yet" if first.unit == "sweeps" else "no episode has ended yet"
+        canvas.text(surface, nothing, plot.center, unit, MUTED)
     for value in ticks(0, end * begun, min(end, plot.width / (7 * unit))):
         at = plot.x + value / end * plot.width, plot.bottom + unit * 0.3
         canvas.text(surface, canvas.figure(value), at, unit * 0.85, MUTED, "midtop")
-    title = canvas.text(surface, first.title, area.topleft, unit, INK, "topleft", bold=True)
-    canvas.text(surface, f" against {first.unit}", title.topright, unit, MUTED, "topleft")
-    corner = area.topright
     for index, (x, y) in reversed(lines.items()):
         colour, seen = SERIES[index], np.isfinite(y)
         points = np.stack([plot.x + x[seen] / end * plot.width, axis.y(y[seen], beyond=20)], axis=1).tolist()
@@ -56,10 +57,19 @@ def draw_curves(surface: Surface, area: Rect, curves: Sequence[Curve], names: Se
         surface.set_clip(None)
         if points and points[-1][1] <= plot.bottom:
             canvas.text(surface, MARKS[index], points[-1], unit, colour)
-        if len(lines) > 1:
-            corner = canvas.text(
-                surface, f"    {MARKS[index]} {names[index]}", corner, unit, colour, "topright"
-            ).topleft
+
+
+def _draw_heading(surface: Surface, area: Rect, curve: Curve, names: dict[int, str], unit: float) -> int:
+    """Write the title and then the curves' names, on as many lines as they need. Return where they end."""
+    title = canvas.shortened(curve.title, unit, area.width, bold=True)
+    last = canvas.text(surface, title, area.topleft, unit, INK, "topleft", bold=True)
+    phrases = [(f"{MARKS[index]} {name}", SERIES[index], 1.5 * unit) for index, name in names.items()]
+    for phrase, colour, gap in [(f"against {curve.unit}", MUTED, unit / 3), *phrases]:
+        words = canvas.shortened(phrase, unit, area.width)
+        fits = last.right + gap + canvas.lettering(words, round(unit), colour).width <= area.right
+        at = (last.right + gap, last.top) if fits else (area.left, last.bottom)
+        last = canvas.text(surface, words, at, unit, colour, "topleft")
+    return last.bottom
 
 
 def _limits(lines: list[Array]) -> tuple[float, float]:

@@ -115,16 +115,17 @@ class Panel:
 
 
 def _colour_bar(surface: Surface, row: Rect, heat: Heat, unit: float) -> int:
-    """Draw the legend of `heat`, and return where it ends."""
-    size = unit * 0.9
-    title = canvas.text(surface, heat.title + "  ", row.midleft, size, INK, "midleft")
+    """Draw the legend of `heat`, in smaller text if `row` is short, and return where it ends."""
     low = "≤ " * bool(np.fmin.reduce(heat.values, None) < heat.low) + canvas.figure(heat.low)
+    high = f" {canvas.figure(heat.high)}" + " (log scale)" * heat.logarithmic
+    size = min(unit * 0.9, row.width * 0.84 / (0.62 * (len(heat.title + high) + 11)))
+    title = canvas.text(surface, heat.title, row.midleft, size, INK, "midleft")
     bar = Rect(0, 0, min(unit * 10, row.width * 0.16), unit * 0.8)
-    bar.midleft = round(title.right + unit * 3.8), row.centery
+    room = max(size * 4.2, canvas.lettering(low + " ", round(size), MUTED).width)  # so that the bar seldom moves
+    bar.midleft = round(title.right + size * 0.6 + room), row.centery
     canvas.text(surface, low + " ", bar.midleft, size, MUTED, "midright")
     surface.blit(pygame.transform.scale(canvas.picture(heat.scale[None]), bar.size), bar)
     pygame.draw.rect(surface, FAINT, bar, 1)
-    high = f" {canvas.figure(heat.high)}" + " (log scale)" * heat.logarithmic
     return canvas.text(surface, high, bar.midright, size, MUTED, "midleft").right
 
 

@@ -34,14 +34,16 @@ def _palette() -> Image.Image:
 
 def gif(frames: Frames, fps: float, in_style: bool) -> bytes:
     """A GIF that loops. `in_style` says whether the frames are all drawn in this package's colours."""
-    images, durations = [], []
+    images, ends = [], [0]
     for frame, ticks in frames:
         image = Image.fromarray(frame)
         if in_style:
             images.append(image.quantize(palette=_palette(), dither=Image.Dither.NONE))
         else:
             images.append(image.quantize(method=Image.Quantize.FASTOCTREE))
-        durations.append(10 * round(100 * ticks / fps))
+        ends.append(ends[-1] + ticks)
+    # A GIF counts in hundredths of a second. Rounding the times, not the durations, lets no error add up.
+    durations = np.diff(10 * np.floor(100 * np.array(ends) / fps + 0.5).astype(int)).tolist()
     data = io.BytesIO()
     images[0].save(data, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
     return data.getvalue()

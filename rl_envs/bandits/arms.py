@@ -13,6 +13,7 @@ from rl_envs.compiled.random import Uniform, normal_quantile
 from rl_envs.dynamics import Dynamics
 from rl_envs.mdp import FiniteMDP, make_read_only
 from rl_envs.settings import number, numbers, task_generator, whole
+from rl_envs.wording import counted
 
 MAX_ARMS = 1_000_000
 
@@ -164,7 +165,7 @@ def _checked_means(means: ArrayLike, n_arms: int | None) -> Array:
     if array.ndim != 1 or not 1 <= len(array) <= MAX_ARMS:
         raise ValueError(f"means must list one number for each of 1 to {MAX_ARMS:,} arms")
     if n_arms not in (None, len(array)):
-        raise ValueError(f"n_arms is {n_arms!r}, but means lists {len(array)} arms")
+        raise ValueError(f"n_arms is {n_arms!r}, but means lists {counted(len(array), 'arm')}")
     return array
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from rl_envs.grids.cells import Cells
 from rl_envs.grids.tiles import Tile
 from rl_envs.mdp import check_size
+from rl_envs.wording import counted
 
 PARTLY_SPACED = re.compile(r"\S\S ++\S|\S ++\S\S")
 WALLED = 0.75  # a maze has a border if this share of its outline is wall; the rest is doors
@@ -52,8 +53,8 @@ class Blanks:
             if _is_even(rows) and sorted(size) == sorted([len(rows), len(rows[0])]):
                 return rows
         raise ValueError(
-            f"the layout says that it is {size[0]} by {size[1]}, but it has {len(self.filled)} rows"
-            + (f" of {self.width} cells" if _is_even(self.filled) else " that differ in length")
+            f"the layout says that it is {size[0]} by {size[1]}, but it has {counted(len(self.filled), 'row')}"
+            + (f" of {counted(self.width, 'cell')}" if _is_even(self.filled) else " that differ in length")
         )
 
     def _inferred(self) -> list[str]:
@@ -74,7 +75,7 @@ class Blanks:
         if self._is_walled(box) and not spread_out:
             return box
         if can_pack:
-            raise _two_readings(f"it would then have {len(self.packed)} by {len(self.packed[0])} cells")
+            raise _two_readings(f"it would then have {len(self.packed)} by {counted(len(self.packed[0]), 'cell')}")
         if has_floor or spread_out:
             sign = "it has another sign for floor" if has_floor else "every second column is blank"
             raise _two_readings(f"{sign}, but without them {self._unevenness()}")
@@ -128,7 +129,7 @@ class Blanks:
         first = len(self.packed[0])
         for number, line in enumerate(self.lines, 1):
             if (count := len(line) - line.count(" ")) not in (0, first):
-                return f"line {number} has {count} cells, and the first row has {first}"
+                return f"line {number} has {counted(count, 'cell')}, and the first row has {first}"
         return "its cells do not line up"
 
 

@@ -13,6 +13,7 @@ from rl_envs.grids.cells import Cells
 from rl_envs.grids.tiles import PLAIN_TILES, Tile
 from rl_envs.mdp import check_size, make_read_only
 from rl_envs.settings import one_of
+from rl_envs.wording import counted
 
 Layout: TypeAlias = str | os.PathLike[str] | Iterable[Iterable[Any]]
 Rows: TypeAlias = tuple[Sequence[str], ...]
@@ -104,7 +105,10 @@ class LayoutReader:
             for row, column in places:
                 where = f"the {'start' if name == 'S' else 'goal'} at row {row}, column {column}"
                 if row >= len(rows) or column >= len(rows[0]):
-                    raise ValueError(f"{where} is outside the layout's {len(rows)} rows and {len(rows[0])} columns")
+                    raise ValueError(
+                        f"{where} is outside the layout's {counted(len(rows), 'row')} "
+                        f"and {counted(len(rows[0]), 'column')}"
+                    )
                 cells = edited.get(row) or edited.setdefault(row, list(rows[row]))
                 if cells[column] != name and (cells[column] == "S" or not self.tiles[cells[column]].standable):
                     raise ValueError(f"{where} is on the layout's {cells[column]}, not on floor; both count from 0")

@@ -1,11 +1,14 @@
 """The picture of blackjack."""
 
+import random
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from pygame import Rect, Surface
 
-from rl_envs.problems.blackjack import Hand
+from rl_envs.problems.blackjack import RESULTS, Hand
 from rl_envs.rendering import canvas
 from rl_envs.rendering.canvas import Size
 from rl_envs.rendering.lattice import Lattice
@@ -14,6 +17,7 @@ from rl_envs.rendering.scene import Scene
 from rl_envs.rendering.style import BLUE, GREEN, INK, MUTED, ORANGE, RED, WHITE, mix
 
 FELT = mix(GREEN, INK, 0.4)
+MAX_DEALS = 10_000
 
 
 def cards_of(hand: Hand) -> list[int]:
@@ -22,6 +26,29 @@ def cards_of(hand: Hand) -> list[int]:
         return [1, 4, 6] if hand.total == 21 and not hand.natural else [1, hand.total - 11]
     first = min(10, hand.total - 2)
     return [10, 5, 6] if hand.total == 21 else [first, hand.total - first]
+
+
+def total_of(cards: Sequence[int]) -> int:
+    return sum(cards) + 10 * (1 in cards and sum(cards) <= 11)
+
+
+@lru_cache(16)
+def last_cards(hand: Hand, hit: bool, result: str, seed: int) -> tuple[list[int], list[int]]:
+    """The card that the player went bust with, if any, and all the dealer's.
+
+    The env draws only the result. These are dealt again and again until they bring that result about.
+    """
+    deal = partial(random.Random(seed).choice, [*range(1, 10), 10, 10, 10, 10])
+    if hand.natural and result == "drawn" and hand.dealer in (1, 10):
+        return [], [hand.dealer, 11 - hand.dealer]
+    for _ in range(MAX_DEALS):
+        mine, dealer = [deal()] * hit, [hand.dealer, deal()]
+        while not hit and total_of(dealer) < 17:
+            dealer.append(deal())
+        lead = hand.total - total_of(dealer) * (total_of(dealer) <= 21)
+        if hand.total + mine[0] > 21 if hit else result == RESULTS[1 + (lead > 0) - (lead < 0)]:
+            break
+    return mine, dealer
 
 
 class BlackjackScene(Scene):
@@ -59,10 +86,15 @@ class BlackjackScene(Scene):
             cards = cards_of(played[0])
             for before, after in zip(played, played[1:], strict=False):
                 cards.append(after.total - 10 * after.usable_ace - before.total + 10 * before.usable_ace)
-            hand, bust = played[-1], self.env.result is not None and self.env.last_action == 1
+            hand, env = played[-1], self.env
             note = ", a natural" if hand.natural else ", usable ace" if hand.usable_ace else ""
-            self._draw_cards(surface, "dealer", [hand.dealer, 0], 0.25)
-            self._draw_cards(surface, "bust" if bust else f"sum {hand.total}{note}", cards + [0] * bust, 0.79)
+            mine, theirs, dealer = f"sum {hand.total}{note}", "dealer", [hand.dealer, 0]
+            if env.result:
+                last, dealer = last_cards(hand, env.last_action == 1, env.result, env.total_steps)
+                mine, cards = f"sum {hand.total + last[0]}, bust" if last else mine, cards + last
+                theirs = f"dealer has {total_of(dealer)}" + ", bust" * (total_of(dealer) > 21)
+            self._draw_cards(surface, theirs, dealer, 0.25)
+            self._draw_cards(surface, mine, cards, 0.79)
         if self.env.result:
             canvas.text(
                 surface,

@@ -1,6 +1,7 @@
 """Smooth text and shapes on a pygame surface. None of it needs a display."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -105,10 +106,22 @@ def figure(value: float, digits: int = 3) -> str:
     """A number in few characters."""
     for power, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
         if power * 0.9995 <= abs(value) < power * 999.5:
-            return figure(value / power) + suffix
+            return figure(value / power, min(digits, 3)) + suffix
     if abs(value) < 1:
         value = round(value, digits) + 0.0
     return f"{value:.{digits if abs(value) < 10**digits - 0.5 else 3}g}".replace("-", "−")
+
+
+@lru_cache(4096)
+def number(value: float, size: int, width: float, colour: Colour) -> Surface:
+    """`value` within `width` pixels: with fewer digits if need be, then with no leading zero, and then smaller."""
+    short = figure(value, 2)
+    for words in figure(value), short, re.sub(r"^(−?)0\.", r"\1.", short):
+        if (image := lettering(words, size, colour)).width <= width:
+            return image
+    while size > 1 and image.width > width:
+        image = lettering(words, size := size - 1, colour)
+    return image
 
 
 @lru_cache(512)

@@ -14,6 +14,7 @@ from rl_envs.rendering.lattice import Lattice
 from rl_envs.rendering.layers import Layers, ink_on
 from rl_envs.rendering.scene import Scene
 from rl_envs.rendering.style import BLUE, INK, MUTED, ORANGE, WHITE, mix
+from rl_envs.wording import counted
 
 
 class RentalScene(Scene):
@@ -39,7 +40,13 @@ class RentalScene(Scene):
         unit, env = self.unit, self.env
         for number, (lot, cars) in enumerate(zip(self.lots, env.cars, strict=True), 1):
             canvas.text(
-                surface, f"lot {number}: {cars} cars", lot.rect.move(0, -3).topleft, unit, INK, "bottomleft", True
+                surface,
+                f"lot {number}: {counted(cars, 'car')}",
+                lot.rect.move(0, -3).topleft,
+                unit,
+                INK,
+                "bottomleft",
+                True,
             )
             lot.paint(surface, None)
             for space in range(cars):

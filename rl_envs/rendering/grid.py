@@ -7,19 +7,16 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface, Vector2
 
-from rl_envs.compiled import Array
 from rl_envs.rendering import canvas
+from rl_envs.rendering.arrows import arrow_legend, draw_arrows
 from rl_envs.rendering.canvas import Size
 from rl_envs.rendering.lattice import Lattice
 from rl_envs.rendering.layers import Layers
 from rl_envs.rendering.scene import TRAIL, Scene
-from rl_envs.rendering.style import BLUE, FLOOR, INK, ORANGE, PINK, SKY, WHITE, is_dark, mix, packed
+from rl_envs.rendering.style import BLUE, FLOOR, ORANGE, PINK, SKY, WHITE, mix, packed
 from rl_envs.rendering.tiles import tile_colour, tile_picture
 
 WIND_ROWS = 0.6  # the height of the wind's labels, in cells
-ALL_ARROWS = 22  # smaller cells show only the likeliest action
-ARROW_SPACING = 16
-REACH = 0.46  # the length of a certain action's arrow, in cells
 
 
 class GridScene(Scene):
@@ -33,7 +30,7 @@ class GridScene(Scene):
         states = np.arange(env.mdp.n_states, dtype=np.int32).reshape(env.shape)
         self.lattice = Lattice(states, area, directions=env.moves)
         self._layout = None
-        self.policy_legend = "arrow: likeliest action" if self.lattice.side < ALL_ARROWS else "longer arrow: likelier"
+        self.policy_legend = arrow_legend(self.lattice)
 
     @staticmethod
     def _side(size: Size, env: Any) -> float:
@@ -54,21 +51,19 @@ class GridScene(Scene):
         surface.blit(self._plain)
 
     def paint(self, surface: Surface, layers: Layers) -> None:
-        lattice, heat = self.lattice, layers.heat
-        ground, reach, lift, arrows = None, REACH, 0.0, layers.policy is not None
+        lattice, heat, arrows, ground = self.lattice, layers.heat, layers.policy is not None, None
         if heat is not None:
             ground = lattice.paint(surface, heat)
             surface.blit(self._tiles, lattice.rect)
-            if arrows and lattice.text_size(heat, arrows):  # the arrows make room for the numbers
-                reach, lift = (0.16, 0.0) if lattice.splits(heat) else (reach, 0.1)
-        self._draw_trail(surface, lift, thin=bool(layers))
+        offset, radius = lattice.room_for_agent(heat, arrows) if layers else (Vector2(), lattice.side * 0.36)
+        self._draw_trail(surface, offset, thin=bool(layers))
         if heat is not None:
             lattice.write(surface, heat, low=arrows, crossed=set(self.trail))
         if layers.policy is not None:
-            self._draw_policy(surface, layers.policy, ground, reach, lift)
-        (row, column), action = self.env.position, self.env.last_action
-        gaze = (0, 0) if action is None else self.env.moves[action]
-        canvas.agent(surface, lattice.centre(row - lift, column), lattice.side * (0.24 if layers else 0.36), gaze)
+            draw_arrows(surface, lattice, layers.policy, heat, ground)
+        if self.shows_agent:
+            gaze = (0, 0) if self.env.last_action is None else self.env.moves[self.env.last_action]
+            canvas.agent(surface, lattice.centre(*self.env.position) + offset, radius, gaze)
 
     def _draw_tiles(self) -> Surface:
         """All that is not plain floor, on a clear surface."""
@@ -76,9 +71,9 @@ class GridScene(Scene):
         layer = Surface(lattice.rect.size, pygame.SRCALPHA)
         several_starts = (cells == "S").sum() > max(1, cells.size // 3)
         for name, tile in self.env.tiles.items():
-            if tile.reward is None and (tile.kind == "floor" or (tile.kind == "start" and several_starts)):
+            is_plain = tile.reward is None and (tile.kind == "floor" or (tile.kind == "start" and several_starts))
+            if is_plain or not (here := cells == name).any():
                 continue
-            here = cells == name
             if lattice.gap:
                 image = tile_picture(name, tile, lattice.cell(0, 0).width, round(lattice.radius))
                 layer.fblits(
@@ -115,10 +110,10 @@ class GridScene(Scene):
                             end = tip + Vector2(wing * 0.17, 0.14 * np.sign(wind)) * side
                             canvas.line(surface, tip, end, mix(FLOOR, BLUE, 0.4), side / 26)
 
-    def _draw_trail(self, surface: Surface, lift: float, thin: bool) -> None:
+    def _draw_trail(self, surface: Surface, offset: Vector2, thin: bool) -> None:
         lattice, columns = self.lattice, self.env.shape[1]
         reach = 1.5 + max(map(abs, self.env.wind)) + self.env.stochastic_wind
-        points = [lattice.centre(state // columns - lift, state % columns) for state in self.trail]
+        points = [lattice.centre(*divmod(state, columns)) + offset for state in self.trail]
         for index, (start, end) in enumerate(pairwise(points)):
             if 0 < start.distance_to(end) <= reach * lattice.side:  # a longer move was a teleport
                 fresh = 1 - (len(points) - 2 - index) / TRAIL
@@ -129,35 +124,3 @@ class GridScene(Scene):
                 else:
                     canvas.line(surface, start, end, colour, width)
                 canvas.disc(surface, start + (0.5, 0.5), width / 2, colour)
-
-    def _draw_policy(self, surface: Surface, policy: Array, ground: Array | None, reach: float, lift: float) -> None:
-        """Arrows up to `reach` long, raised by `lift`, both in cells. `ground` is what `Lattice.paint` returned."""
-        lattice, moves = self.lattice, self.env.moves
-        stride = max(1, int(np.ceil(ARROW_SPACING / lattice.side))) if not lattice.gap else 1
-        states = lattice.entries[stride // 2 :: stride, stride // 2 :: stride].ravel()
-        rows, columns = np.divmod(states, self.env.shape[1])
-        chances = np.nan_to_num(policy[states])
-        dark = np.zeros(len(states), bool)
-        if ground is not None:
-            dark = is_dark(
-                ground[rows * len(ground) // self.env.shape[0], columns * ground.shape[1] // self.env.shape[1]]
-            )
-        centred = lattice.side < ALL_ARROWS
-        if centred:
-            likeliest = np.arange(len(moves)) == chances.argmax(axis=1)[:, None]
-            lengths = likeliest * (chances > 0) * lattice.side * stride * 0.7
-        else:
-            lengths = np.sqrt(chances) * (chances >= 0.04) * lattice.side * reach
-        cell, action = np.nonzero(lengths >= 3)
-        kinds = (lengths[cell, action].astype(int) * len(moves) + action) * 2 + dark[cell]
-        directions = np.array(moves) / np.hypot(*np.transpose(moves)).clip(1)[:, None]
-        x, y = lattice.rect.x + (columns + 0.5) * lattice.side, lattice.rect.y + (rows + 0.5 - lift) * lattice.side
-        if not centred and reach == REACH:  # each cell's arrows, taken together, are centred in it
-            for place, tips in (y, lengths * directions[:, 0]), (x, lengths * directions[:, 1]):
-                place -= (tips.max(axis=1) + tips.min(axis=1)) / 2
-        x, y = x[cell], y[cell]
-        for kind in np.unique(kinds).tolist():
-            length, move = divmod(kind // 2, len(moves))
-            image, chosen = canvas.pointer(moves[move], length, WHITE if kind % 2 else INK, centred), kinds == kind
-            corners = (np.stack([x[chosen], y[chosen]], axis=1) - image.width / 2).round().astype(int)
-            surface.fblits([(image, corner) for corner in corners.tolist()])

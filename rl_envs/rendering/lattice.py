@@ -88,20 +88,27 @@ class Lattice:
         """Write each value in its cell, near the bottom if `low`. Where the trail `crossed`, on a plain background."""
         if not (size := self.text_size(heat, low)):
             return
-        places, digits = [Vector2(0, 0.31 * low * self.height)], 3
+        places, room = [Vector2(0, 0.31 * low * self.height)], 0.86 * self.width
         if self.splits(heat):
-            places = [Vector2(right * 0.28, down * 0.36) * self.side for down, right in self.directions]
-            digits -= self.side < 64
+            places = [Vector2(right * 0.255, down * 0.36) * self.side for down, right in self.directions]
+            room = 0.42 * self.side
         values = (heat.values if self.splits(heat) else heat.by_state[:, None])[self.entries.ravel()]
         colours = heat.colours(values)
         for (entry, centre), *row in zip(self.cells(), values.tolist(), colours.tolist(), strict=True):
             for value, colour, place in zip(*row, places, strict=True):
                 if value == value and not (heat.sparse and abs(value) < 0.005):
-                    short = abs(value) < 1 and (len(places) > 1 or value < 0)
-                    image = canvas.lettering(canvas.figure(value, 2 if short else digits), round(size), ink_on(colour))
+                    image = canvas.number(value, round(size), room, ink_on(colour))
                     if entry in crossed:
                         surface.fill(unpacked(colour), image.get_rect(center=centre + place).inflate(0, -size / 5))
                     canvas.stamp(surface, image, centre + place)
+
+    def room_for_agent(self, heat: Heat | None, low: bool) -> tuple[Vector2, float]:
+        """Where the agent hides none of what `write` writes: its offset from a cell's centre, and its radius."""
+        if heat is None or not self.text_size(heat, low):
+            return Vector2(), 0.24 * self.side
+        if low and not self.splits(heat):
+            return Vector2(0, -0.1) * self.side, 0.24 * self.side
+        return Vector2(-0.35, -0.24) * self.side, 0.14 * self.side
 
     def _frame(self, surface: Surface) -> None:
         if self.gap:

@@ -20,6 +20,8 @@ class Scene:
     """
 
     policy_legend = "larger dot: likelier action"
+    shows_agent = True
+    """Whether a grid has the agent on it. Nobody walks there while a planner works."""
 
     def __init__(self, env: Any, size: Size | None = None) -> None:
         self.env = env

@@ -16,6 +16,7 @@ from rl_envs.finite import NEVER
 from rl_envs.fixed import FixedAttributes
 from rl_envs.settings import whole
 from rl_envs.vector.batch import ALL_VALID, StepArrays
+from rl_envs.wording import counted
 
 MAX_ENVS = 1_000_000
 MAX_ENTRIES = 100_000_000
@@ -94,7 +95,9 @@ class CompiledVectorEnv(FixedAttributes, VectorEnv[Any, Any, Any]):
     def _take_actions(self, actions: Array) -> None:
         """Check the actions' form, and put them where the compiled code reads them."""
         if actions.shape != self._arrays.actions.shape or actions.dtype.kind not in "iu":
-            raise ValueError(f"actions must be {self.num_envs} integers, not {actions.dtype} of shape {actions.shape}")
+            raise ValueError(
+                f"actions must be {counted(self.num_envs, 'integer')}, not {actions.dtype} of shape {actions.shape}"
+            )
         self._arrays.actions[:] = actions
 
     def _step_copies(self) -> int:

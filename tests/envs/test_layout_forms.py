@@ -158,7 +158,7 @@ def test_numbers_are_exits_as_in_cs188(layout, solver):
         ("2,2\nS,.\n.,G", {}, "size or a row"),
         ("3,4\nS..\n..G", {}, "says that it is 3 by 4, but it has 2 rows of 3"),
         ("S#G", {"start": (0, 1)}, "start at row 0, column 1 is on the layout's #"),
-        ("S.G", {"goal": (2, 0)}, "outside the layout's 1 rows and 3 columns"),
+        ("S.G", {"goal": (2, 0)}, "outside the layout's 1 row and 3 columns"),
         ("S.G", {"goal": (0, 0)}, "on the layout's S"),
         ("S.G", {"start": 1}, r"\(row, column\)"),
         ("S.G", {"tiles": {"X": "Y"}}, "no tile"),
