@@ -18,7 +18,7 @@ from rl_envs.rendering.grid import GridScene
 from rl_envs.rendering.other_envs import FrameScene, scene_for
 from rl_envs.rendering.style import FAINT, INK, MUTED, PAPER, RED, SERIES
 
-HEADER, LEGEND, FACTS, CHART = 2.2, 2.0, 1.5, 10  # heights, in units of text
+HEADER, LEGEND, FACTS, CHART = 2.2, 2.0, 1.5, 12  # heights, in units of text
 STACKED_TEXT = 0.8  # the size of the panels' text where there are several rows of them
 BOARDS_BESIDE_CHART = 0.68  # of the width
 

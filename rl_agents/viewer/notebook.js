@@ -15,6 +15,7 @@ function render({ model, el }) {
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take A for "insert a cell"
   const picture = add(root, "canvas"), rows = add(root, "div"), message = add(root, "div", "rl-message");
   const hideStill = add(root, "style");
+  picture.height = 0;
   message.role = "status";
   let inputs = [], layout, timer, askedAt = 0, waiting = false, visible = true;
 
@@ -71,9 +72,9 @@ function render({ model, el }) {
       Object.assign(picture, { width: image.width, height: image.height }).getContext("2d").drawImage(image, 0, 0);
       image.close();
       showControls(state.controls);
-      if (root.hidden) hideStill.textContent = `img.rl-${state.still} { display: none !important }`;
-      root.hidden = false;
+      hideStill.textContent ||= `img.rl-${state.still} { display: none !important }`;
     }
+    root.hidden = false;
     if (state.moving === undefined) return; // the frame is still to come
     waiting = false;
     clearTimeout(timer);

@@ -134,7 +134,7 @@ class NotebookView:
 
     def _draw(self, width: float, ratio: float) -> Image.Image:
         """The dashboard, `width` of the page's pixels wide, with `ratio` of the screen's pixels to each."""
-        size = round(width * ratio), round(width * ratio * (0.55 if len(self.viewer.runs) == 1 else 0.72))
+        size = round(width * ratio), round(width * ratio * (0.6 if len(self.viewer.runs) == 1 else 0.75))
         if size != self._surface.size:
             self._surface = canvas.blank(size)
         self.viewer.draw(self._surface, TEXT_SIZE * ratio)

@@ -57,7 +57,7 @@ class Steering:
                 controls.append(stepper(label, key, partial(self.step_setting, name)))
         if self.can_edit:
             controls += [switch(name, k, partial(self.pick, k), self.tool == k) for k, (name, _) in TOOLS.items()]
-            controls.append(stepper("+" * (self.reward > 0) + figure(self.reward), "b", self.step_reward))
+            controls.append(stepper("amount " + "+" * (self.reward > 0) + figure(self.reward), "b", self.step_reward))
         return controls
 
     def pick(self, tool: str) -> None:
