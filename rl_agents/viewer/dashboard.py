@@ -173,6 +173,8 @@ class Dashboard:
 
     def draw(self, surface: Surface, unit: float, fast: bool = False) -> None:
         """Draw on all of `surface`, with text `unit` pixels high."""
+        for panel in self.panels:  # first, so that the last picture stays whole while this compiles
+            panel.refresh(self.colouring, self.policy, fast and not panel.run.finished)
         surface.fill(PAPER)
         area, count = surface.get_rect().inflate(-2 * unit, -1.5 * unit), len(self.panels)
         columns, boards, chart = self._arrange(area, unit)
@@ -180,8 +182,6 @@ class Dashboard:
             draw_curves(surface, chart, [run.curve() for run in self.charted], [run.name for run in self.charted], unit)
         rows = math.ceil(count / columns)
         width, height = (boards.width + unit) / columns - unit, boards.height / rows
-        for panel in self.panels:
-            panel.refresh(self.colouring, self.policy, fast and not panel.run.finished)
         for index, layers in enumerate(on_one_scale([panel.layers for panel in self.panels])):
             row, column = divmod(index, columns)
             place = Rect(boards.x + column * (width + unit), boards.y + row * height, width, height)

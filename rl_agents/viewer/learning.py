@@ -51,19 +51,27 @@ def observation_of(env: gym.Env[Any, Any]) -> Any:
     return bare.s if type(bare) in (CliffWalkingEnv, FrozenLakeEnv, TaxiEnv) else None
 
 
+def _centre(agent: Any) -> float:
+    """What reward centring has added to every estimate. A step may move it, just before its update."""
+    return getattr(agent.learner.statistics.centering, "level", 0.0)
+
+
 def estimates(agent: Any, observation: Any, mask: Any) -> Any:
-    """Q(s, ·) or V(s) before an update. None if the update's δ will not be about this step's estimate."""
+    """Q(s, ·) or V(s) before an update, less the centre. None if the update's δ will not be about this estimate."""
     delayed = getattr(agent, "n_steps", 1) != 1 or str(getattr(agent, "trace", "")).startswith("offline")
     weighted = getattr(agent, "behavior_policy", None) is not None
     if observation is None or delayed or weighted or agent.n_envs > 1 or not _is_one_of(agent, ONE_STEP):
         return None
-    return agent.q_values(observation) if hasattr(agent, "q_values") else agent.value(observation, mask)
+    values = agent.q_values(observation) if hasattr(agent, "q_values") else agent.value(observation, mask)
+    return values - _centre(agent)
 
 
-def update_facts(update: Any, before: Any) -> Facts:
-    """The numbers of an update, given the `estimates` from before it."""
+def update_facts(agent: Any, before: Any) -> Facts:
+    """The numbers of the agent's latest update, given the `estimates` from before it."""
+    update = agent.last_update
     if before is None:
         return (("latest δ", figure(update.error, 4)),) if np.isfinite(update.error) else ()
+    before = before + _centre(agent)
     name, old = ("Q", before[int(update.action)]) if np.ndim(before) else ("V", before)
     return ("target", figure(old + update.error, 4)), (f"old {name}", figure(old, 4)), ("δ", figure(update.error, 4))
 
@@ -72,7 +80,8 @@ def settings_of(run: Run) -> dict[str, Setting]:
     """Those of γ, α and ε that the run's agent uses. A bandit's episodes have one step, so γ is not among them."""
     agent, found = run.agent, {} if run.is_bandit else {"gamma": Setting(run.agent.gamma, run.agent.gamma)}
     for name in "learning_rate", "epsilon":
-        if (schedules := agent.learner.schedules.named.get(name)) and (given := getattr(agent, name)) is not None:
+        schedules, given = agent.learner.schedules.named.get(name), getattr(agent, name, None)
+        if schedules and given is not None and (given or name == "epsilon"):
             remark = "" if isinstance(given, int | float) else " by visits" if schedules[0].counts_visits else " now"
             found[name] = Setting(float(schedules[0].at(1)), given, remark)
     return found
@@ -166,7 +175,7 @@ class Learning(Run):
         before = estimates(agent, observation_of(self.env), mask) if steps == 1 else None
         self.finished = not self._session.advance(steps)
         update = agent.last_update
-        self.facts = self.step_facts(update.action, update.reward) + update_facts(update, before)
+        self.facts = self.step_facts(update.action, update.reward) + update_facts(agent, before)
         self._read_history()
 
     def _read_history(self) -> None:
@@ -262,4 +271,5 @@ class Playing(Acting):
             return ()
         (step, masks), self._waiting = self._waiting, None
         before = estimates(self.agent, step[0], masks.get("action_masks"))
-        return update_facts(self.agent.update(*step, next_action=next_action, **masks), before)
+        self.agent.update(*step, next_action=next_action, **masks)
+        return update_facts(self.agent, before)

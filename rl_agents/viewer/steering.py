@@ -19,7 +19,7 @@ from rl_envs.wrappers import wrappers_of
 TENTHS = [tenths / 10 for tenths in range(1, 10)]
 SETTINGS = {  # each one's symbol, its key, and the values that it steps through
     "gamma": ("γ", "d", [0.0, *TENTHS, 0.95, 0.99, 0.999, 1.0]),
-    "learning_rate": ("α", "a", [0.0, *(n / 10**k for k in range(6, 1, -1) for n in (1, 2, 5)), *TENTHS, 1.0]),
+    "learning_rate": ("α", "a", [*(n / 10**k for k in range(6, 1, -1) for n in (1, 2, 5)), *TENTHS, 1.0]),
     "epsilon": ("ε", "x", [0.0, 0.01, 0.02, 0.05, *TENTHS, 1.0]),
 }
 REWARDS = [sign * size for sign in (-1, 1) for size in (0.0, 0.1, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0)]
@@ -52,7 +52,7 @@ class Steering:
     def controls(self) -> list[Control]:
         controls, settings = [], [run.settings() for run in self.runs]
         for name, (symbol, key, _) in SETTINGS.items():
-            if shown := [figure(own[name].value) + own[name].remark for own in settings if name in own]:
+            if shown := [f"{own[name].value:.3g}{own[name].remark}" for own in settings if name in own]:
                 label = f"{symbol} {' | '.join(shown if len(set(shown)) > 1 else shown[:1])}"
                 controls.append(stepper(label, key, partial(self.step_setting, name)))
         if self.can_edit:
