@@ -53,7 +53,7 @@ def observation_of(env: gym.Env[Any, Any]) -> Any:
 
 def _centre(agent: Any) -> float:
     """What reward centring has added to every estimate. A step may move it, just before its update."""
-    return getattr(agent.learner.statistics.centering, "level", 0.0)
+    return getattr(getattr(agent.learner.statistics, "centering", None), "level", 0.0)
 
 
 def estimates(agent: Any, observation: Any, mask: Any) -> Any:

@@ -217,23 +217,25 @@ def test_resting_between_steps_changes_nothing_and_a_new_learn_ends_the_run(watc
 
 @pytest.mark.usefixtures("interpreted")
 def test_after_divergence_a_restart_goes_on(watcher):
-    model = QLearning("LinearPolicy", gym.make(GRID, layout=["S.G"], obs_type="onehot"), learning_rate=1e9, seed=0)
+    model = QLearning("LinearPolicy", gym.make(GRID, layout=["S.G"]), learning_rate=1e9, seed=0)
     viewer = watcher(model, total_timesteps=300)
     finish(viewer)
     assert "too large a learning rate" in viewer.message
     press(viewer, "A r")
     finish(viewer)
-    assert model.num_timesteps == 300 and model.value(np.float32([1, 0, 0])) == pytest.approx(-1.99)
+    assert model.num_timesteps == 300 and model.value(0) == pytest.approx(-1.99)
 
 
 def test_the_first_steps_show_the_true_target_though_the_whole_table_is_being_centred(watcher):
     model = learner()
     viewer = watcher(model, total_timesteps=10)
-    viewer.press("right")
-    target = model.last_update.reward + 0.99 * model.q_table[0, 0]  # every state but the first is still at that value
-    assert model.q_table[0, 0] and float(dict(viewer.runs[0].facts)["target"].replace("−", "-")) == pytest.approx(
-        target
-    )
+    for _ in range(8):
+        before = model.q_table.copy()
+        viewer.press("right")
+        shift = model.q_table[0, 0] - before[0, 0]  # of a state that has not been visited
+        target = model.last_update.reward + 0.99 * (before[model.env.unwrapped.state].max() + shift)
+        assert float(dict(viewer.runs[0].facts)["target"].replace("−", "-")) == pytest.approx(target, rel=1e-3)
+    assert model.q_table[0, 0] and not model.visit_counts[0].any()
 
 
 def test_a_player_edits_and_restarts():
