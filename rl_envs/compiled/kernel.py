@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import importlib.util
 import inspect
 import math
@@ -111,6 +112,7 @@ def _object_file(
     if sys.stderr is not None and sys.stderr.isatty():
         print(f"rl-classics: compiling {layout.cls.__name__}.{method} for first use...", file=sys.stderr)
 
+    @_no_garbage_collection()
     def compile_() -> bytes:
         from rl_envs.compiled.lowering import machine_code
 
@@ -120,6 +122,18 @@ def _object_file(
         return made.code
 
     return _compile_through.get()(compile_)
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """The compiler keeps most of the objects that it makes, so searching them for garbage only slows it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _bind_pythons_maths() -> None:
