@@ -132,7 +132,9 @@ class RewardCentering(Centering, trusted=True):
 
     @separate
     def center(self, terminated: bool, gamma: float) -> None:
-        was_filled_in = self.rewards.count == 1 and bool(self.tables[0].data.any())
+        was_filled_in, values = False, self.tables[0].data[0]
+        for i in range(len(values) if self.rewards.count == 1 else 0):
+            was_filled_in |= values[i] != 0
         self.ended = terminated or was_filled_in or not 0 < gamma < 1
         if not self.ended:
             self.shift_to(self.typical_reward() / (1 - gamma))

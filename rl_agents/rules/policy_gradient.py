@@ -56,7 +56,10 @@ class DiscountingRule(PolicyRule, trusted=True):
 @compiled
 def standardize(numbers: Array, deviation: float) -> None:
     """Shift and scale `numbers` to mean 0 and that deviation. If they are all the same, they stay as they are."""
-    mean, squares = numbers.sum() / len(numbers), 0.0
+    total = squares = 0.0
+    for x in numbers:
+        total += x
+    mean = total / len(numbers)
     for x in numbers:
         squares += (x - mean) * (x - mean)
     if squares > 1e-20 * mean * mean * len(numbers):

@@ -33,6 +33,11 @@ from rl_envs.compiled.types import RETURN_TYPES, SCALAR_TYPES, WORD, BareArray, 
 from rl_envs.compiled.users_code import is_users_function
 
 TYPING, TARGET = cpu_target.typing_context, cpu_target.target_context
+NOT_NEEDED = {
+    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables", "FindLiterallyCalls"),
+    *("LiteralUnroll", "NopythonRewrites", "NoPythonSupportedFeatureValidation", "DumpParforDiagnostics"),
+}
+"""Numba's passes for `with`, inner functions, array expressions and so on, which trusted code never has."""
 _users_code: tuple[Any, ...] = ()
 
 
@@ -115,7 +120,9 @@ class Pipeline(compiler.CompilerBase):
         manager.passes = [
             (InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes
         ]
-        if self.state.flags.error_model == "python" and self.state.func_id.func not in TREATMENTS:
+        if self.state.func_id.func in TREATMENTS:
+            manager.passes = [(step, name) for step, name in manager.passes if step.__name__ not in NOT_NEEDED]
+        elif self.state.flags.error_model == "python":
             manager.add_pass_after(AsInPython, TranslateByteCode)
         manager.finalize()
         return [manager]
