@@ -347,6 +347,8 @@ def named_values(name: str, frozen: Any) -> Iterator[tuple[str, Any]]:
     tag = frozen[0] if type(frozen) is tuple and frozen else None
     if tag is INSTANCE and frozen[2:]:
         yield from named_values(name, (DICT, *frozen[2:]))
+    elif tag is OBJECT and type(frozen[3]) is tuple and frozen[3][:1] == (DICT,) and frozen[4:] == (None, None):
+        yield from named_values(name, frozen[3])
     elif tag is DICT and frozen[1:] and all(type(key) is str for key in frozen[1::2]):
         for key, part in zip(frozen[1::2], frozen[2::2], strict=True):
             yield from named_values(f"{name}.{key}", part)

@@ -5,6 +5,7 @@ Everything is taken to be constant, and is watched. A variable that changes is f
 
 import copy
 import copyreg
+import io
 import logging
 import pickle
 from collections import defaultdict, deque
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import gymnasium as gym
 import numpy as np
@@ -395,9 +397,26 @@ def _differences(live: Any, saved: dict[str, Any]) -> list[str]:
     return [name for name in now | saved if now.get(name, MISSING) is not saved.get(name, MISSING)]
 
 
+class _Pickler(pickle.Pickler):
+    """Refers to a class by its id, since one that was defined in a function cannot be found by its name."""
+
+    classes = WeakValueDictionary[int, type]()
+
+    def reducer_override(self, value: Any) -> Any:
+        if not (issubclass(type(value), type) and "<locals>" in value.__qualname__):
+            return NotImplemented
+        self.classes[id(value)] = value
+        return _class_with_id, (id(value),)
+
+
+def _class_with_id(key: int) -> type:
+    return _Pickler.classes[key]
+
+
 def _pickled(value: Any) -> bytes | None:
     try:
-        return pickle.dumps(value)
+        _Pickler(file := io.BytesIO()).dump(value)
+        return file.getvalue()
     except Exception:
         return None
 

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.toy_text import TaxiEnv
 
 from rl_agents.planning import exact_return, solve
 from rl_envs import tabulate
@@ -24,6 +25,28 @@ def test_the_rainy_taxi_with_a_fickle_passenger(best_return):
     observation, info = table.reset(seed=0)
     assert np.array_equal(info["action_mask"], gym.make("Taxi-v4").unwrapped.action_mask(observation))
     assert not table.unwrapped.has_masks  # that mask is only advice
+
+
+class LateTaxi(TaxiEnv):
+    """Draws whether the passenger is fickle only when that matters, so that no player can know it before."""
+
+    def reset(self, **options):
+        self.undecided = True
+        result, self.fickle_step = super().reset(**options), False
+        return result
+
+    def step(self, action):
+        row, column, passenger, _ = self.decode(self.s)
+        self.fickle_step = self.undecided and passenger == 4 and self.np_random.random() < self.fickle_probability
+        result, self.fickle_step = super().step(action), False
+        self.undecided &= passenger != 4 or list(self.decode(self.s))[:2] == [row, column]
+        return result
+
+
+@pytest.mark.slow
+def test_the_fickle_taxi_for_a_player_who_cannot_see_the_flag(best_return):
+    env = gym.wrappers.TimeLimit(LateTaxi(is_rainy=True, fickle_passenger=True), 200)
+    assert best_return(tabulate(env)) == pytest.approx(4.5756463469, abs=1e-10)
 
 
 @pytest.mark.slow

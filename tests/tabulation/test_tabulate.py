@@ -392,3 +392,21 @@ def test_a_built_in_env_under_a_wrapper_is_tabulated_too():
     env = gym.make("rl_envs/Grid4x3-v0")
     doubled = gym.wrappers.TransformReward(env, lambda reward: 2 * reward)
     assert solve(doubled).start_value == pytest.approx(2 * solve(env).start_value)
+
+
+def test_the_fields_of_a_users_dynamics_name_the_state():
+    class Counting(rl_envs.Dynamics):
+        cell: int = 0
+
+        def reset(self, random):
+            self.cell = 0
+
+        def step(self, action, random):
+            self.cell += action
+            return -1.0, self.cell == 3
+
+        def observe(self):
+            return self.cell
+
+    table = tabulate(rl_envs.DynamicsEnv(Counting(), spaces.Discrete(4), spaces.Discrete(2))).unwrapped
+    assert table.state_values(2) == {"dynamics.cell": 2}
