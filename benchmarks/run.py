@@ -28,6 +28,7 @@ def print_row(row, module):
     for result in getattr(importlib.import_module(module), f"row_{row}")():
         floor, goal = ("" if target is None else f"{target:.3g}×" for target in (result.floor, result.goal))
         ours, peer = f"{figure(result.ours)} {result.unit}", f"{result.peer_name}: {figure(result.peer)}"
+        floor += ", missed" if result.ratio < (result.floor or 0) else ""
         print(f"| {row} | {result.case} | {ours} | {peer} | **{result.ratio:.2f}×** | {floor} | {goal} |")
 
 

@@ -36,11 +36,11 @@ def evaluations(folder):
 
 
 CASES = {
-    "Monitor, and a checkpoint every 1M steps": ({"wrap": monitor, "callback": checkpoints}, 0.5),
-    "Monitor": ({"wrap": monitor}, None),
-    "Monitor with a file": ({"wrap": Monitor}, None),
-    "EvalCallback every 1M steps": ({"callback": evaluations}, None),
-    "Every(steps=10_000)": ({"callback": lambda folder: Every(lambda model: None, steps=10_000)}, None),
+    "Monitor, and a checkpoint every 1M steps": ({"wrap": monitor, "callback": checkpoints}, 0.49),
+    "Monitor": ({"wrap": monitor}, 0.62),
+    "Monitor with a file": ({"wrap": Monitor}, 0.4),
+    "EvalCallback every 1M steps": ({"callback": evaluations}, 0.58),
+    "Every(steps=10_000)": ({"callback": lambda folder: Every(lambda model: None, steps=10_000)}, 0.48),
 }
 
 

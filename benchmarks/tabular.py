@@ -16,7 +16,7 @@ SETTINGS = {"learning_rate": 0.5, "epsilon": 0.1, "gamma": 0.99, "seed": 0}
 ENVS = ("CliffWalking-v1", "Taxi-v4", "FrozenLake8x8-v1")
 
 
-def against_jax(agent, algorithm, steps):
+def against_jax(agent, algorithm, steps, *targets):
     import jax_tabular
 
     results = []
@@ -26,16 +26,16 @@ def against_jax(agent, algorithm, steps):
             lambda env=env: agent("TabularPolicy", env, **SETTINGS).learn(steps),
             lambda train=train: train(np.uint32(2463534242)).block_until_ready(),
         )
-        results.append(Result(f"{agent.__name__}, {env_id}", steps / ours, steps / peer, "steps/s", "JAX", 1, 2))
+        results.append(Result(f"{agent.__name__}, {env_id}", steps / ours, steps / peer, "steps/s", "JAX", *targets))
     return results
 
 
 def row_1():
-    return against_jax(rl.QLearning, "q", 20_000_000)
+    return against_jax(rl.QLearning, "q", 20_000_000, 1.5, 2)
 
 
 def row_2():
-    return against_jax(rl.SarsaLambda, "sarsa-lambda", 5_000_000)
+    return against_jax(rl.SarsaLambda, "sarsa-lambda", 5_000_000, 1.7, 3)
 
 
 def row_4():
@@ -47,7 +47,7 @@ def row_4():
             partial(numpy_loop.learn, env, steps),
         )
         case = f"QLearning stepping {env_id} in Python"
-        results.append(Result(case, steps / ours, steps / peer, "steps/s", "NumPy loop", 1.5, 2.5))
+        results.append(Result(case, steps / ours, steps / peer, "steps/s", "NumPy loop", 1.5, 2))
     return results
 
 
@@ -59,18 +59,18 @@ def row_10():
             model.predict(observation, deterministic=True)
 
     results = []
-    for agent, policy, peer, env_id in [
-        (rl.QLearning, "TabularPolicy", sb3.DQN, "rl_envs/Cliff-v0"),
-        (rl.DQN, "MlpPolicy", sb3.DQN, "CartPole-v1"),
-        (rl.PPO, "MlpPolicy", sb3.PPO, "CartPole-v1"),
-        (rl.PPO, "MlpPolicy", sb3.PPO, "Pendulum-v1"),
+    for agent, policy, peer, env_id, floor in [
+        (rl.QLearning, "TabularPolicy", sb3.DQN, "rl_envs/Cliff-v0", 43.9),
+        (rl.DQN, "MlpPolicy", sb3.DQN, "CartPole-v1", 30.1),
+        (rl.PPO, "MlpPolicy", sb3.PPO, "CartPole-v1", 47.1),
+        (rl.PPO, "MlpPolicy", sb3.PPO, "Pendulum-v1", 17.4),
     ]:
         observation = gym.make(env_id).reset(seed=0)[0]
         times = seconds(
             *(partial(ask, model, observation) for model in (agent(policy, env_id), peer("MlpPolicy", env_id)))
         )
         case = f"predict, {agent.__name__} {policy}, {env_id}"
-        results.append(Result(case, *(time / 5000 * 1e6 for time in times), "µs", f"SB3 {peer.__name__}", 10, 30))
+        results.append(Result(case, *(time / 5000 * 1e6 for time in times), "µs", f"SB3 {peer.__name__}", floor))
     return results
 
 
@@ -81,7 +81,8 @@ jax.jit(jax_tabular.build("q", "CliffWalking-v1", 100_000))(numpy.uint32(1)).blo
     own, *peers = seconds(*(partial(python, *job) for job in (["-c", ours], ["numpy_loop.py"], ["-c", jax])))
     case = "A new process learns the cliff for 100k steps"
     return [
-        Result(case, own, peer, "s", name, 1.5, 2.5) for name, peer in zip(("NumPy loop", "JAX"), peers, strict=True)
+        Result(case, own, peer, "s", name, floor)
+        for name, peer, floor in zip(("NumPy loop", "JAX"), peers, (4.52, 5.02), strict=True)
     ]
 
 
@@ -96,19 +97,10 @@ def row_15():
         with tempfile.TemporaryDirectory() as cache:
             return float(python("-c", FIRST_LEARN.format(agent), env=os.environ | {"NUMBA_CACHE_DIR": cache}))
 
-    return [
-        Result(
-            f"First compile, {agent.split('(')[0]}",
-            statistics.median(cold(agent) for _ in range(3)),
-            floor,
-            "s",
-            "the floor",
-            1,
-            floor / goal,
-        )
-        for agent, floor, goal in [
-            ('QLearning("TabularPolicy", "rl_envs/Cliff-v0")', 5, 2),
-            ('REINFORCE("TabularPolicy", "rl_envs/Cliff-v0")', 5, 2),
-            ('PPO("MlpPolicy", "CartPole-v1")', 20, 6),
-        ]
-    ]
+    for agent, released in [
+        ('QLearning("TabularPolicy", "rl_envs/Cliff-v0")', 1.09),
+        ('REINFORCE("TabularPolicy", "rl_envs/Cliff-v0")', 1.48),
+        ('PPO("MlpPolicy", "CartPole-v1")', 3.33),
+    ]:
+        taken = statistics.median(cold(agent) for _ in range(3))
+        yield Result(f"First compile, {agent.split('(')[0]}", taken, released, "s", "the release, as recorded", 0.8)

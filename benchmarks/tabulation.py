@@ -58,10 +58,21 @@ class ArrayField(Field):
         return int(self.position[0] * 100 + self.position[1]), -1.0, arrived, False, {}
 
 
+class BranchingField(Field):
+    """It tests its step counter with `if`, so every state must be tried on an episode's last step too."""
+
+    def step(self, action):
+        observation, reward, arrived, late, info = super().step(action)
+        if late:
+            info["timeout"] = True
+        return observation, reward, arrived, late, info
+
+
 CASES = {
     "NumPy, under TimeLimit": lambda: gym.wrappers.TimeLimit(ArrayField(), 1000),
     "plain Python, under TimeLimit": lambda: gym.wrappers.TimeLimit(Field(), 1000),
     "plain Python, with its own step counter": lambda: Field(1000),
+    "plain Python, branching on its step counter": lambda: BranchingField(1000),
 }
 
 
