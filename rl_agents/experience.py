@@ -7,7 +7,7 @@ import numpy as np
 from rl_agents import checks
 from rl_agents.checks import require_below
 from rl_envs.compiled import Array, Derived, Part, Scratch
-from rl_envs.compiled.primitives import checked_action
+from rl_envs.compiled.primitives import checked_action, prefetch
 
 
 class State(NamedTuple):
@@ -201,7 +201,7 @@ class Transitions(Part, trusted=True):
     """Numbered places for whole steps: a replay buffer, a rollout or a learned model."""
 
     states: States
-    actions: Column
+    actions: Scalars
     rewards: Array
     next_states: States
     terminated: Array
@@ -228,6 +228,14 @@ class Transitions(Part, trusted=True):
         state, action, next_state = self.states.get(i), self.actions.get(i), self.next_states.get(i)
         env_index = int(np.int64(self.env_indices[i]))
         return Transition(state, action, self.rewards[i], next_state, self.terminated[i], self.truncated[i], env_index)
+
+    def prefetch(self, i: int) -> None:
+        """Start to bring what a rule learns from in step i into the processor's cache."""
+        prefetch(self.states.xs.data, i)
+        prefetch(self.actions.data, i)
+        prefetch(self.rewards, i)
+        prefetch(self.next_states.xs.data, i)
+        prefetch(self.terminated, i)
 
     def rows_in_use(self) -> int:
         return self.used

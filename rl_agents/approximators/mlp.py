@@ -1,5 +1,6 @@
 """A multilayer perceptron in float32: the forward pass, and backpropagation."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Final
@@ -149,33 +150,49 @@ class MLP(Approximator, trusted=True):
         self.scale.to_env_units(self.batch(self.units, n_layers, first, n), self.offsets)
 
     @separate
-    def backpropagate(self, first: int, n: int, gradient: Array) -> None:
-        """gradient += units[l]ᵀ × deltas[l + 1], and deltas[l] = deltas[l + 1] × weightsᵀ × the activation's slope."""
-        for layer in range(len(self.sizes) - 2, -1, -1):
+    def backpropagate(self, first: int, n: int) -> None:
+        """deltas[l] = deltas[l + 1] × weightsᵀ × the activation's slope."""
+        for layer in range(len(self.sizes) - 2, 0, -1):
             n_in, n_out, weights = self.sizes[layer], self.sizes[layer + 1], self.layer(self.weights, layer)
             before, after = self.batch(self.deltas, layer, 0, n), self.batch(self.deltas, layer + 1, 0, n)
-            units, into = self.batch(self.units, layer, first, n), self.layer(gradient, layer)
+            if self.is_head(layer):
+                multiply(Product(before, self.zeros, 0, after, weights, n_out, 1, n_out, n_in), n)
+            else:
+                multiply_transposed(Dots(before, after, weights, n_out, n_in), n)
+            self.activation.differentiate(self.batch(self.units, layer, first, n), before)
+            for row in range(n if self.layer_norm else 0):
+                kept, factor = self.batch(self.normalized, layer, first + row, 1), self.norm_factors[layer, first + row]
+                differentiate_normalized(self.batch(self.deltas, layer, row, 1), kept, factor)
+
+    @separate
+    def add_products(self, first: int, n: int, gradient: Array) -> None:
+        """gradient += units[l]ᵀ × deltas[l + 1]."""
+        self.backpropagate(first, n)
+        for layer in range(len(self.sizes) - 1):
+            n_in, n_out, into = self.sizes[layer], self.sizes[layer + 1], self.layer(gradient, layer)
+            units, deltas = self.batch(self.units, layer, first, n), self.batch(self.deltas, layer + 1, 0, n)
             into_bias = window(into, n_in * n_out, n_out)
-            multiply(Product(into_bias, into_bias, 0, self.one, after, 0, 0, n, n_out), 1)
+            multiply(Product(into_bias, into_bias, 0, self.one, deltas, 0, 0, n, n_out), 1)
             if self.one_hot and layer == 0:
                 for row in range(n):
                     for j in range(n_out):
-                        into[self.inputs[first + row] * n_out + j] += after[row * n_out + j]
+                        into[self.inputs[first + row] * n_out + j] += deltas[row * n_out + j]
             elif self.is_head(layer):
-                multiply(Product(into, into, n_in, after, units, 1, n_out, n, n_in), n_out)
-                multiply(Product(before, self.zeros, 0, after, weights, n_out, 1, n_out, n_in), n)
+                multiply(Product(into, into, n_in, deltas, units, 1, n_out, n, n_in), n_out)
             else:
-                multiply(Product(into, into, n_out, units, after, 1, n_in, n, n_out), n_in)
-                if layer > 0:
-                    multiply_transposed(Dots(before, after, weights, n_out, n_in), n)
-            if layer > 0:
-                self.activation.differentiate(units, before)
-                for row in range(n if self.layer_norm else 0):
-                    kept, factor = (
-                        self.batch(self.normalized, layer, first + row, 1),
-                        self.norm_factors[layer, first + row],
-                    )
-                    differentiate_normalized(self.batch(self.deltas, layer, row, 1), kept, factor)
+                multiply(Product(into, into, n_out, units, deltas, 1, n_in, n, n_out), n_in)
+
+    @separate
+    def ascend_products(self) -> None:
+        """A step along that gradient, for one state. Never storing it saves three passes over the weights."""
+        optimizer, scale = self.optimizer, 1 / self.optimizer.scale.unit()
+        self.backpropagate(SINGLE, 1)
+        optimizer.start_step()
+        for layer in range(len(self.sizes) - 1):
+            units, deltas = self.batch(self.units, layer, SINGLE, 1), self.batch(self.deltas, layer + 1, 0, 1)
+            column, row = (deltas, units) if self.is_head(layer) else (units, deltas)
+            optimizer.ascend_outer(self.weight_starts[layer], column, row, scale)
+            optimizer.ascend_outer(self.weight_starts[layer + 1] - len(deltas), self.one, deltas, scale)
 
     def values(self, state: State) -> Array:
         self.put_input(SINGLE, state.x)
@@ -190,13 +207,25 @@ class MLP(Approximator, trusted=True):
         return window(self.outputs[SINGLE], 0, self.n_outputs)
 
     def add_slopes(self, state: State, into: Any) -> None:
-        self.backpropagate(SINGLE, 1, into.values)
+        self.add_products(SINGLE, 1, into.values)
 
-    def add_gradient(self, state: State, action: int, scale: float, into: Any) -> None:
+    def set_slope(self, state: State, action: int, slope: float) -> None:
         self.values_again(state)
         for output in range(self.n_outputs):
-            self.slopes[0, output] = scale if output == action else 0.0
+            self.slopes[0, output] = slope if output == action else 0.0
+
+    def add_gradient(self, state: State, action: int, scale: float, into: Any) -> None:
+        self.set_slope(state, action, scale)
         self.add_slopes(state, into)
+
+    def nudge(self, state: State, action: int, error: float) -> None:
+        self.last_error = error
+        self.set_slope(state, self.output(action), error)
+        if self.one_hot or self.optimizer.max_norm < math.inf:
+            self.add_slopes(state, self.optimizer.gradient)
+            self.optimizer.step()
+        else:
+            self.ascend_products()
 
     def forward(self, states: States, rows: Array) -> None:
         for k in range(len(rows)):
@@ -204,7 +233,7 @@ class MLP(Approximator, trusted=True):
         self.propagate(0, len(rows))
 
     def backward(self, states: States, rows: Array) -> None:
-        self.backpropagate(0, len(rows), self.optimizer.gradient.values)
+        self.add_products(0, len(rows), self.optimizer.gradient.values)
 
 
 class OneHotMLP(MLP, trusted=True):

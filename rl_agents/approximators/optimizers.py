@@ -9,7 +9,8 @@ from rl_agents.approximators.statistics import Scale
 from rl_agents.approximators.vectors import Vector, aligned_zeros
 from rl_agents.checks import require_below
 from rl_agents.schedules import Schedule
-from rl_envs.compiled import Array, Derived, Part, compiled, vectorized
+from rl_envs.compiled import Array, Derived, Part, Scratch, compiled, vectorized
+from rl_envs.compiled.functions import loop_body
 
 TINY = 1e-30  # keeps averages of zero gradients out of the subnormal numbers, which are slow
 
@@ -34,9 +35,15 @@ class SGD(Part, trusted=True):
     max_norm: Derived[float] = math.inf
     steps: int = 0
     pending: int = 0  # for rules that count what has gone into the gradient so far
+    size: Scratch[float] = 0.0  # α, for the step under way
 
     def __init__(self, weights: Array, **fields: Any) -> None:
         super().__init__(weights=weights, **{"scale": Scale()} | fields)
+
+    @loop_body
+    def move(self, i: int, g: Any) -> None:
+        """Update weight i, whose entry in the gradient is g."""
+        self.weights[i] += self.weights.dtype.type(self.size) * g
 
     def step(self) -> None:
         scale = 1 / self.scale.unit()
@@ -44,24 +51,38 @@ class SGD(Part, trusted=True):
             scale *= clipping_scale(scale * scale * self.gradient.squared_norm(), self.max_norm)
         self.step_scaled(scale)
 
-    def follow(self, traces: Vector, error: float) -> None:
-        """A step along error × traces."""
-        self.add_and_step(traces, error)
-
-    def add_and_step(self, traces: Vector, error: float) -> None:
-        self.gradient.add_scaled(traces, error)
-        self.step()
-
     def step_scaled(self, scale: float) -> None:
-        self.steps += 1
-        self.ascend(self.rate.at(1), scale)
+        self.start_step()
+        self.ascend(self.gradient, scale)
         self.gradient.clear()
         self.pending = 0
 
-    def ascend(self, rate: float, scale: float) -> None:
-        gradient, size = self.gradient, self.weights.dtype.type(rate * scale)
-        for k in range(gradient.count):
-            self.weights[gradient.index(k)] += size * gradient.values[k]
+    def follow(self, traces: Vector, error: float) -> None:
+        """A step along error × traces. Reading them where they are saves two passes over the weights."""
+        if self.max_norm < math.inf:
+            self.gradient.add_scaled(traces, error)
+            self.step()
+        else:
+            self.start_step()
+            self.ascend(traces, error / self.scale.unit())
+
+    def start_step(self) -> None:
+        """Count a step, and work out what is the same for all of its weights."""
+        self.steps += 1
+        self.size = self.rate.at(1)
+
+    @vectorized
+    def ascend(self, direction: Vector, scale: float) -> None:
+        for k in range(direction.count):
+            self.move(direction.index(k), self.weights.dtype.type(scale) * direction.values[k])
+
+    @vectorized
+    def ascend_outer(self, first: int, column: Array, row: Array, scale: float) -> None:
+        """The same for a matrix of weights, from weight `first` on, whose direction is the product column × row."""
+        for i in range(len(column)):
+            factor = self.weights.dtype.type(scale) * column[i]
+            for j in range(len(row)):
+                self.move(first + i * len(row) + j, factor * row[j])
 
     def check_loaded(self) -> None:
         require_below(np.array([self.steps, self.pending]), 2**61, "an optimiser's counts")
@@ -77,15 +98,11 @@ class RMSprop(SGD, trusted=True):
     def __init__(self, weights: Array, **fields: Any) -> None:
         super().__init__(weights=weights, squares=aligned_zeros(len(weights), weights.dtype.type), **fields)
 
-    @vectorized
-    def ascend(self, rate: float, scale: float) -> None:
-        real, gradient = self.weights.dtype.type, self.gradient
-        keep, take, size, eps = real(self.alpha), real(1 - self.alpha), real(rate), real(self.eps)
-        for k in range(gradient.count):
-            i, g = gradient.index(k), real(scale) * gradient.values[k]
-            square = keep * self.squares[i] + (take * g * g + real(TINY))
-            self.squares[i] = square
-            self.weights[i] += size * g / (math.sqrt(square) + eps)
+    @loop_body
+    def move(self, i: int, g: Any) -> None:
+        real = self.weights.dtype.type
+        self.squares[i] = square = real(self.alpha) * self.squares[i] + (real(1 - self.alpha) * g * g + real(TINY))
+        self.weights[i] += real(self.size) * g / (math.sqrt(square) + real(self.eps))
 
 
 class Adam(SGD, trusted=True):
@@ -96,23 +113,23 @@ class Adam(SGD, trusted=True):
     beta1: Derived[float] = 0.9
     beta2: Derived[float] = 0.999
     eps: Derived[float] = 1e-8
+    unbias: Scratch[float] = 1.0  # makes up for the squares' start at 0, as `size` does for the means'
 
     def __init__(self, weights: Array, **fields: Any) -> None:
         means, squares = (aligned_zeros(len(weights), weights.dtype.type) for _ in range(2))
         super().__init__(weights=weights, means=means, squares=squares, **fields)
 
-    @vectorized
-    def ascend(self, rate: float, scale: float) -> None:
-        real, gradient = self.weights.dtype.type, self.gradient
-        keep1, take1, keep2, take2 = real(self.beta1), real(1 - self.beta1), real(self.beta2), real(1 - self.beta2)
-        size = real(rate / (1 - math.pow(self.beta1, float(self.steps))))
-        unbias, eps = real(1 / math.sqrt(1 - math.pow(self.beta2, float(self.steps)))), real(self.eps)
-        for k in range(gradient.count):
-            i, g = gradient.index(k), real(scale) * gradient.values[k]
-            mean = keep1 * self.means[i] + (take1 * g + real(TINY))
-            square = keep2 * self.squares[i] + (take2 * g * g + real(TINY))
-            self.means[i], self.squares[i] = mean, square
-            self.weights[i] += size * mean / (math.sqrt(square) * unbias + eps)
+    def start_step(self) -> None:
+        self.steps += 1
+        self.size = self.rate.at(1) / (1 - math.pow(self.beta1, float(self.steps)))
+        self.unbias = 1 / math.sqrt(1 - math.pow(self.beta2, float(self.steps)))
+
+    @loop_body
+    def move(self, i: int, g: Any) -> None:
+        real = self.weights.dtype.type
+        self.means[i] = mean = real(self.beta1) * self.means[i] + (real(1 - self.beta1) * g + real(TINY))
+        self.squares[i] = square = real(self.beta2) * self.squares[i] + (real(1 - self.beta2) * g * g + real(TINY))
+        self.weights[i] += real(self.size) * mean / (math.sqrt(square) * real(self.unbias) + real(self.eps))
 
 
 class Bounded(SGD, trusted=True):
@@ -128,23 +145,9 @@ class Bounded(SGD, trusted=True):
     def __init__(self, weights: Array, **fields: Any) -> None:
         super().__init__(weights=weights, peaks=aligned_zeros(len(weights), weights.dtype.type), **fields)
 
-    def ascend(self, rate: float, scale: float) -> None:
-        self.move(self.gradient, rate, scale)
-
-    def follow(self, traces: Vector, error: float) -> None:
-        """Reading the traces where they are saves two passes over the weights."""
-        if self.max_norm < math.inf:
-            self.add_and_step(traces, error)
-        else:
-            self.steps += 1
-            self.move(traces, self.rate.at(1), error / self.scale.unit())
-
-    @vectorized
-    def move(self, direction: Vector, rate: float, scale: float) -> None:
-        real, weights, peaks, values = self.weights.dtype.type, self.weights, self.peaks, direction.values
-        keep, size, eps = real(self.beta), real(rate), real(self.eps)
-        for k in range(direction.count):
-            i, g = direction.index(k), real(scale) * values[k]
-            faded, reached = keep * peaks[i], abs(g) + real(TINY)
-            peaks[i] = peak = faded if faded > reached else reached
-            weights[i] += size * g / (peak + eps)
+    @loop_body
+    def move(self, i: int, g: Any) -> None:
+        real = self.weights.dtype.type
+        faded, reached = real(self.beta) * self.peaks[i], abs(g) + real(TINY)
+        self.peaks[i] = peak = faded if faded > reached else reached
+        self.weights[i] += real(self.size) * g / (peak + real(self.eps))

@@ -56,9 +56,9 @@ class Vector(Part, trusted=True):
 
     def prune(self) -> None:
         """Zero the entries that have decayed to nothing."""
+        zero, least = self.values.dtype.type(0), self.values.dtype.type(NEGLIGIBLE)
         for k in range(self.count):
-            if abs(self.values[k]) < NEGLIGIBLE:
-                self.values[k] = 0
+            self.values[k] = zero if abs(self.values[k]) < least else self.values[k]
 
     def clear(self) -> None:
         for k in range(self.count):

@@ -79,16 +79,24 @@ class DQNRule(ValueRule, trusted=True):
         self.loss = 0.0
         for first in range(0, self.batch_size, BATCH):
             rows = window(self.minibatch.rows, 0, min(BATCH, self.batch_size - first))
-            for k in range(len(rows)):
-                self.sample_step(k)
+            self.sample_steps(len(rows))
             self.add_loss_gradient(rows)
         self.q.optimizer.step()
         self.n_updates += 1
 
-    def sample_step(self, k: int) -> None:
-        """Put a random stored step in row k of the minibatch, with the rewards of up to `n_steps` from there."""
+    def sample_steps(self, n: int) -> None:
+        """Fill n rows of the minibatch with random stored steps. Asking memory for all at once overlaps the waits."""
+        steps, places = self.replay_buffer.steps, self.minibatch.places
+        for k in range(n):
+            places[k] = self.random.below(steps.used)
+            steps.prefetch(places[k])
+        for k in range(n):
+            self.copy_step(k)
+
+    def copy_step(self, k: int) -> None:
+        """Fill row k of the minibatch from its place, with the rewards of up to `n_steps` from there."""
         buffer, steps, batch = self.replay_buffer, self.replay_buffer.steps, self.minibatch
-        batch.places[k] = first = last = self.random.below(steps.used)
+        first = last = batch.places[k]
         total, discount = self.normalizer.reward(steps.rewards[last]), self.gamma
         for _ in range(self.n_steps - 1):
             if buffer.following[last] == 0:

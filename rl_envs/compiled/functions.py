@@ -41,6 +41,11 @@ def vectorized(function: F) -> F:
     return _treat(function, Treatment(inline=False, reorder=True))
 
 
+def loop_body(function: F) -> F:
+    """Like `compiled`, with the freedom of the `vectorized` loop that calls it."""
+    return _treat(function, Treatment(reorder=True))
+
+
 def primitive(returns: str, emit: Callable[..., Any]) -> Callable[[F], F]:
     """Compile calls as the instructions that `emit(context, builder, signature, args)` writes.
 

@@ -163,13 +163,20 @@ def _toolchain() -> tuple[Any, ...]:
     numba = importlib.util.find_spec("numba")
     assert numba is not None and numba.origin is not None
     numba_version = Path(numba.origin).with_name("_version.py").read_bytes()
-    processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return sys.version, numba_version, np.__version__, llvmlite.__version__, processor
+    return sys.version, numba_version, np.__version__, llvmlite.__version__, processor()
+
+
+@functools.cache
+def processor() -> tuple[str, str, str]:
+    """The triple, name and features of what code is made for: this processor, unless Numba's variables name another."""
+    name = os.environ.get("NUMBA_CPU_NAME", "")
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else llvm.get_host_cpu_features().flatten())
+    return llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features
 
 
 def target_machine() -> Any:
-    """LLVM's code generator for this processor."""
+    """LLVM's code generator for that processor."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, name, features = _toolchain()[-1]
+    triple, name, features = processor()
     return llvm.Target.from_triple(triple).create_target_machine(cpu=name, features=features, opt=3, jit=True)

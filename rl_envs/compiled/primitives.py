@@ -50,6 +50,24 @@ def window(array: Array, start: int, length: int) -> Array:
     return array[start : start + length]
 
 
+def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import cgutils
+
+    from rl_envs.compiled.types import locate
+
+    address = builder.bitcast(locate(context, builder, signature, args)[0], cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+    options = map(cgutils.int32_t, (0, 3, 1))  # for reading, into every level, of data
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *options])
+    return context.get_dummy_value()
+
+
+@primitive("none", _emit_prefetch)
+def prefetch(array: Array, index: int) -> None:
+    """Start to bring an entry, or the start of a row, into the cache, and go on without waiting for it."""
+
+
 def _emit_pick(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     chosen, other = (context.cast(builder, args[i], signature.args[i], signature.return_type) for i in (1, 2))
     select = builder.select(args[0], chosen, other)

@@ -1,15 +1,64 @@
-"""SIMD registers of float32, for the inner loop of a matrix product. As Python, they are short arrays."""
+"""SIMD registers of float32, for the inner loop of a matrix product. As Python, they are short arrays.
+
+A load or store of part of a register is one instruction with AVX, and elsewhere a branch for each lane. Where the
+compiler can see that `count` is `lanes()`, it is a plain one everywhere. None checks its index.
+"""
 
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from rl_envs.compiled.functions import primitive
+from rl_envs.compiled.kernel import processor
 from rl_envs.compiled.part import Array
 
-_FEATURES = llvm.get_host_cpu_features()
-LANES = 16 if _FEATURES.get("avx512f") else 8 if _FEATURES.get("avx2") else 4
+PYTHON_LANES = 32
+TILE_SIDE = 8
+
+
+def target_lanes() -> int:
+    """`lanes()` in compiled code: AVX-512, AVX, or the 128 bits of NEON and SSE."""
+    features = processor()[2].split(",")
+    return 16 if "+avx512f" in features else 8 if {"+avx", "+avx2"}.intersection(features) else 4
+
+
+def _emit_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return context.get_constant(signature.return_type, target_lanes())
+
+
+@primitive("int", _emit_lanes)
+def lanes() -> int:
+    """How many numbers a register holds, as a constant."""
+    return PYTHON_LANES
+
+
+def _emit_registers(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    has_few = processor()[0].startswith("x86") and target_lanes() < 16
+    return context.get_constant(signature.return_type, 16 if has_few else 32)
+
+
+@primitive("int", _emit_registers)
+def registers() -> int:
+    """How many registers there are, as a constant."""
+    return 32
+
+
+def _emit_new_tile(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from numba.core import cgutils
+
+    from rl_envs.compiled.types import WORD, array_at
+
+    data = cgutils.alloca_once(builder, context.get_value_type(signature.return_type.dtype), TILE_SIDE**2)
+    return array_at(context, builder, signature.return_type, data, [WORD(TILE_SIDE)] * 2)
+
+
+@primitive("tile", _emit_new_tile)
+def new_tile() -> Array:
+    """Room for a square of registers, until the caller returns.
+
+    Index it only in loops of constant length. LLVM unrolls those, and then keeps each entry in a real register.
+    """
+    return np.empty((TILE_SIDE, TILE_SIDE, PYTHON_LANES), np.float32)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
@@ -33,73 +82,92 @@ def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), args)
 
 
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]], inbounds=True)
+
+
 def _place(context: Any, builder: Any, signature: Any, args: Any, length: int) -> tuple[Any, Any, Any]:
     """The address, alignment and mask of a load or store."""
     from llvmlite import ir
 
-    from rl_envs.compiled.types import locate
-
     index, count = ir.IntType(32), _spread(builder, builder.trunc(args[2], ir.IntType(32)), length)
     mask = builder.icmp_signed("<", ir.VectorType(index, length)(list(range(length))), count)
-    return locate(context, builder, signature, args)[0], index(4), mask
+    return _address(context, builder, signature, args), index(4), mask
 
 
 def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    lanes = context.get_value_type(signature.return_type)
-    place = _place(context, builder, signature, args, LANES)
-    return _call(builder, f"llvm.masked.load.v{LANES}f32.p0", lanes, *place, lanes(None))
+    kind = context.get_value_type(signature.return_type)
+    place = _place(context, builder, signature, args, kind.count)
+    return _call(builder, f"llvm.masked.load.v{kind.count}f32.p0", kind, *place, kind(None))
 
 
 @primitive("lanes", _emit_load)
 def load(array: Array, start: int, count: int) -> Array:
-    """Up to `LANES` entries from `start` on. Lanes from `count` on are zero, and their memory is not touched."""
-    lanes = np.zeros(LANES, np.float32)
-    lanes[:count] = array[start : start + min(count, LANES)]
-    return lanes
+    """Up to `lanes()` entries from `start` on. Lanes from `count` on are zero, and their memory is not touched."""
+    register = np.zeros(PYTHON_LANES, np.float32)
+    register[:count] = array[start : start + min(count, PYTHON_LANES)]
+    return register
+
+
+def _emit_broadcast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return _spread(builder, builder.load(_address(context, builder, signature, args)), target_lanes())
+
+
+@primitive("lanes", _emit_broadcast)
+def broadcast(array: Array, index: int) -> Array:
+    """One entry, in every lane."""
+    return array[index]
 
 
 def _emit_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     from llvmlite import ir
 
-    place = _place(context, builder, signature, args, length := args[3].type.count)
-    _call(builder, f"llvm.masked.store.v{length}f32.p0", ir.VoidType(), args[3], *place)
+    count, register, length = args[2], args[3], args[3].type.count
+    place = _place(context, builder, signature, args, length)
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(length))) as (whole, part):
+        with whole:  # AMD's processors take tens of cycles over AVX2's masked store
+            builder.store(register, builder.bitcast(place[0], register.type.as_pointer()), align=4)
+        with part:
+            _call(builder, f"llvm.masked.store.v{length}f32.p0", ir.VoidType(), register, *place)
     return context.get_dummy_value()
 
 
 @primitive("none", _emit_store)
-def store(array: Array, start: int, count: int, lanes: Array) -> None:
+def store(array: Array, start: int, count: int, register: Array) -> None:
     """Write the first `count` lanes from `start` on."""
-    array[start : start + min(count, LANES)] = lanes[:count]
+    array[start : start + min(count, PYTHON_LANES)] = register[:count]
 
 
 def _emit_store_totals(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from numba.core import cgutils
+
     def fold(first: Any, second: Any, *picks: int) -> Any:
         """Within each group of four lanes, which is where shuffles are cheap, add those picked to the rest."""
-        halves = ([group + pick + shift for group in range(0, LANES, 4) for pick in picks] for shift in (0, 2))
+        halves = ([group + pick + shift for group in range(0, n, 4) for pick in picks] for shift in (0, 2))
         return builder.fadd(*(_shuffle(builder, first, second, half) for half in halves))
 
-    a, b, c, d = (builder.extract_value(args[3], k) for k in range(4))
-    totals = fold(fold(a, b, 0, LANES, 1, LANES + 1), fold(c, d, 0, LANES, 1, LANES + 1), 0, 1, LANES, LANES + 1)
+    n, row = target_lanes(), context.make_array(signature.args[3])(context, builder, args[3]).data
+    a, b, c, d = (builder.load(cgutils.gep(builder, row, k)) for k in range(4))
+    totals = fold(fold(a, b, 0, n, 1, n + 1), fold(c, d, 0, n, 1, n + 1), 0, 1, n, n + 1)
     while (half := totals.type.count // 2) >= 4:
         totals = builder.fadd(*(_shuffle(builder, totals, totals, range(first, first + half)) for first in (0, half)))
     return _emit_store(context, builder, signature, (*args[:3], totals))
 
 
 @primitive("none", _emit_store_totals)
-def store_totals(array: Array, start: int, count: int, four: tuple[Array, ...]) -> None:
-    """Add up the lanes of each of four registers, and write the first `count` totals from `start` on."""
-    array[start : start + min(count, 4)] = np.sum(four[:count], axis=1)
+def store_totals(array: Array, start: int, count: int, row: Array) -> None:
+    """Add up the lanes of each of four registers in a tile's `row`. Write the first `count` totals from `start` on."""
+    array[start : start + min(count, 4)] = row[: min(count, 4)].sum(axis=1)
 
 
 def _emit_multiply_add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    factor = args[0] if args[0].type == args[1].type else _spread(builder, args[0], LANES)
-    return _call(builder, f"llvm.fmuladd.v{LANES}f32", args[1].type, factor, args[1], args[2])
+    return _call(builder, f"llvm.fmuladd.v{target_lanes()}f32", args[0].type, *args)
 
 
 @primitive("lanes", _emit_multiply_add)
-def multiply_add(factor: np.float32 | Array, lanes: Array, total: Array) -> Array:
-    """`factor * lanes + total`."""
-    return factor * lanes + total
+def multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """`a * b + c`."""
+    return a * b + c
 
 
 def _emit_fma(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -14,7 +14,7 @@ from numba.extending import lower_builtin, lower_getattr_generic, lower_setattr_
 from numba.np import arrayobj, numpy_support
 
 from rl_envs.compiled.part import Layout, Scalar
-from rl_envs.compiled.simd import LANES
+from rl_envs.compiled.simd import target_lanes
 
 WORD = ir.IntType(64)
 SCALAR_TYPES = {"int": types.int64, "float": types.float64, "bool": types.boolean, "uint64": types.uint64}
@@ -86,13 +86,14 @@ class LanesType(types.Type):
 @register_model(LanesType)
 class LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: LanesType) -> None:
-        super().__init__(manager, lanes_type, ir.VectorType(ir.FloatType(), LANES))
+        super().__init__(manager, lanes_type, ir.VectorType(ir.FloatType(), target_lanes()))
 
 
 register_model(PartType)(models.OpaqueModel)
 register_model(BareArray)(models.ArrayModel)
 
 RETURN_TYPES = {**SCALAR_TYPES, "float32": types.float32, "none": types.none, "lanes": LanesType("lanes")}
+RETURN_TYPES["tile"] = BareArray(RETURN_TYPES["lanes"], 2, "C")
 
 
 def tagged(builder: Any, instruction: Any, name: str) -> Any:

@@ -8,6 +8,7 @@ from rl_agents.approximators.activations import ACTIVATIONS, Activation
 from rl_agents.approximators.linear import BinaryLinear, DenseLinear, SharedLinear, Table
 from rl_agents.approximators.mlp import MLP, OneHotMLP
 from rl_agents.approximators.optimizers import SGD
+from rl_agents.approximators.representation import OPTIMIZERS
 from rl_agents.approximators.statistics import RewardScale, StandardizedInputs
 from rl_agents.experience import Form, Forms, State, States
 from rl_agents.rules.policies import Gaussian, MultiSoftmax, Softmax, StateDependentGaussian
@@ -24,11 +25,11 @@ FUNCTIONS = {
 }
 
 
-def ready(function):
+def ready(function, optimizer=SGD, **fields):
     function.weights[:] = np.random.default_rng(0).normal(0, 0.5, len(function.weights))
     rate = Constant(0.1)
     rate.clock = Clock()
-    function.optimizer = SGD(weights=function.weights, gradient=function.new_vector(), rate=rate)
+    function.optimizer = optimizer(weights=function.weights, gradient=function.new_vector(), rate=rate, **fields)
     return function
 
 
@@ -117,6 +118,21 @@ def test_a_network_reuses_its_forward_pass_only_for_the_same_state_and_weights(k
         for function in network, careful:
             function.nudge(states[moved], 1, 0.7)
         np.testing.assert_array_equal(network.weights, careful.weights)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS.values())
+@pytest.mark.parametrize("sizes", [[3, 2], [5, 17, 6, 3]])
+def test_a_nudge_is_a_step_along_the_gradient(optimizer, sizes):
+    random, scale = np.random.default_rng(0), RewardScale()
+    scale.add(3.0)
+    nudged, stepped = (ready(MLP(sizes, ACTIVATIONS["Tanh"]()), optimizer, scale=scale) for _ in range(2))
+    for error in random.normal(size=4):
+        state = State(random.normal(size=sizes[0]).astype("f"))
+        nudged.nudge(state, 1, error)
+        stepped.add_gradient(state, 1, error, stepped.optimizer.gradient)
+        stepped.optimizer.step()
+        np.testing.assert_allclose(nudged.weights, stepped.weights, atol=1e-6)
+        nudged.weights[:] = stepped.weights  # steps this large would amplify a difference in rounding
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,10 @@
-"""The matrix products against NumPy, at each width of register. Run as a script, it checks the width it is given."""
-
-import subprocess
-import sys
+"""The matrix products against NumPy. test_widths.py repeats this at other widths of register."""
 
 import numpy as np
 import pytest
 
-from rl_envs.compiled import Array, Kernel, Part, simd
-
-if __name__ == "__main__":
-    simd.LANES = int(sys.argv[1])
-
 from rl_agents.approximators.matrices import Dots, Product, multiply, multiply_transposed
+from rl_envs.compiled import Array, Kernel, Part
 
 GUARD = 70  # NaNs on either side of each operand show any read or write beyond it
 
@@ -52,7 +45,7 @@ def check(compiled, shapes):
 
 
 def many_shapes():
-    edges = [1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 128, 150]
+    edges = [1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 128, 150, 200]
     return np.random.default_rng(1).choice(edges, (300, 3)).tolist()
 
 
@@ -61,13 +54,12 @@ def test_compiled():
 
 
 def test_as_python():
-    check(False, [(1, 1, 1), (5, 17, 70), (7, 3, 2), (4, 32, 64)])
+    check(False, [(1, 1, 1), (5, 17, 70), (7, 3, 2), (4, 32, 64), (9, 40, 390)])
 
 
-@pytest.mark.parametrize("width", sorted({4, 8, 16} - {simd.LANES}))
-def test_other_processors_registers(width):
-    subprocess.run([sys.executable, __file__, str(width)], check=True)
-
-
-if __name__ == "__main__":
-    test_compiled()
+@pytest.mark.parametrize(("short", "form"), [*((name, form) for name in "abc" for form in range(3)), ("bias", 0)])
+def test_an_operand_that_is_too_short_is_refused(short, form):
+    sizes = {"a": 3 * 5, "b": 5 * 7, "c": 3 * 7, "bias": 7}
+    products = Products(**{name: np.zeros(size - (name == short), np.float32) for name, size in sizes.items()})
+    with pytest.raises(IndexError):
+        Kernel(products, "run").call(form, 3, 5, 7)
