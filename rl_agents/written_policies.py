@@ -125,6 +125,8 @@ def in_numbers(source: Any, env: Any) -> Any:
     """
     if not isinstance(env, gym.Env) or not isinstance(source, Mapping | list | tuple | np.ndarray | str):
         return source
+    if isinstance(source, np.ndarray) and source.ndim == 1 and source.dtype.kind == "i":
+        return source  # experiments score thousands of these
     shape, n_actions = _grid_shape(env), getattr(env.action_space, "n", 0)
     actions: dict[Any, int] = {}
     for action, name in enumerate(action_names(env) or ()):

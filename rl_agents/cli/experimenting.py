@@ -19,17 +19,18 @@ from rl_agents.cli.lookup import agent_factory, full_env_id, label_of
 from rl_agents.cli.printing import json_text, remark, wants_progress
 from rl_agents.cli.settings import parse_grid, parse_settings
 from rl_agents.experiments.agent_factories import AgentFactory
+from rl_agents.experiments.outcomes import Outcome
 from rl_agents.experiments.reports.tables import printable, write_csv
-from rl_agents.experiments.runs import FINISHED
-from rl_agents.experiments.trainers import Trainer
 from rl_envs.files import write_file
+
+MAX_AGENTS_FILMED = 24
 
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="Keep runs, plots and a report here.")]
 Seeds = Annotated[int, typer.Option("--seeds", parser=options.count, metavar="N", help="How many runs each gets.")]
 FirstSeed = Annotated[int, typer.Option("--seed", min=0, help="The first seed.")]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", help="How many processes. -1 is one for each core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
-Threshold = Annotated[float | None, typer.Option(help="The return that counts as success.")]
+Threshold = Annotated[float | None, typer.Option(help="The return that counts as solved.")]
 Evals = Annotated[int | None, typer.Option(min=1, help="How many times each run is scored.")]
 NewTasks = Annotated[bool, typer.Option("--new-tasks", help="Give each run's env its own task_seed, as in a testbed.")]
 
@@ -157,7 +158,7 @@ def _finish(results: Any, outcomes: list[Any], n_reused: int, folder: Folder | N
         if folder.moved_to is not None:
             remark(f"Moved the earlier files to {folder.moved_to}.")
         remark(f"Wrote {', '.join(folder.written)} in {folder.path}.")
-    if not any(run.status == FINISHED for outcome in outcomes for run in outcome.runs):
+    if not any(outcome.finished_runs for outcome in outcomes):
         raise RuntimeError(f"no run finished: {outcomes[0].runs[0].error}")
 
 
@@ -173,25 +174,32 @@ def _write(results: Any, folder: Path) -> None:
 
 
 def _episodes(results: experiments.Results, folder: Path) -> dict[str, bytes]:
-    """For each env, an episode from the best agent's median run, which is trained again.
-
-    This package's agents come first, because training another library's again could take minutes.
-    """
-    from rl_agents.viewer import record
-
+    """For each env, a GIF of an episode from each agent's median run, by its caption."""
     episodes = {}
     for number, env in enumerate(results.envs, 1):
-        outcome = min(results[env].ranking(), key=lambda outcome: outcome.job.trainer is not Trainer)
-        runs = sorted((run for run in outcome.runs if run.status == FINISHED), key=lambda run: run.policy[-1])
-        if not runs:
+        finished = [outcome for outcome in results[env].ranking() if outcome.finished_runs]
+        if not (shown := finished[:MAX_AGENTS_FILMED]):
             continue
-        seed, path = runs[len(runs) // 2].seed, folder / ("episode.gif" if number == 1 else f"episode-{number}.gif")
         try:
             with contextlib.redirect_stdout(sys.stderr):
-                model, stage = outcome.job.trained(seed)
-                film = record({printable(outcome.agent): model}, stage, path)
+                film = _film(shown)
         except Exception as error:  # the results matter more than the picture
             remark(f"No episode of {env} was recorded: {error}")
         else:
-            episodes[f"{outcome.agent} on {env}: the median run, seed {seed}"] = film.data
+            write_file(folder / ("episode.gif" if number == 1 else f"episode-{number}.gif"), film)
+            whose = "each agent" if shown == finished else f"each of the best {len(shown)} agents"
+            seeds = ", ".join(f"{outcome.agent} {outcome.median_seed}" for outcome in shown)
+            episodes[f"{env}: the final policy of the median run of {whose}. Seeds: {seeds}."] = film
     return episodes
+
+
+def _film(outcomes: list[Outcome]) -> bytes:
+    """The median runs are trained again, since an experiment keeps no agents."""
+    from rl_agents.viewer.arguments import runs_for
+    from rl_agents.viewer.tiling import tiled_gif
+
+    runs = []
+    for outcome in outcomes:
+        model, env = outcome.job.trained(outcome.median_seed)
+        runs += runs_for({printable(outcome.agent): model}, env, contextlib.ExitStack(), None, 0, True)
+    return tiled_gif(runs)

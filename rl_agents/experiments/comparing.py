@@ -54,8 +54,8 @@ def compare(
     :param n_seeds: how many runs each agent gets on each env.
     :param seed: the first seed. The others follow it: `seed + 1`, `seed + 2` and so on.
     :param n_jobs: how many processes to use. -1 is one for each core, unless the work is too short to gain by it.
-    :param threshold: the return that counts as success, or a dict of them by env. By default, the env's registered
-        one if it can be reached, or else 95% of the way from the random policy's return to the optimal one.
+    :param threshold: the return that counts as solved, or a dict of them by env. By default, the env's registered
+        one if it can be reached, or else one within 5% of the optimum.
     :param n_evals: how many times each run is scored, most densely early on. By default 10 to 40, by the budget.
     :param n_eval_episodes: for an env with no model, the episodes behind a final score. Earlier ones use a quarter.
         By default 20, or 500 if episodes last only a few steps.

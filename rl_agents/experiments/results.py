@@ -12,9 +12,11 @@ from rl_agents import checks
 from rl_agents.experiments import statistics
 from rl_agents.experiments.outcomes import Outcome
 from rl_agents.experiments.reports import summaries
+from rl_agents.experiments.reports.conclusions import conclusions
 from rl_agents.experiments.reports.tables import Summary, write_csv
 from rl_agents.experiments.runs import Run
 from rl_agents.experiments.statistics import Estimate
+from rl_agents.wording import listed
 
 CURVE_COLUMNS = ("step", "policy_return", "online_return", "seconds", "status")
 PathLike = str | os.PathLike[str]
@@ -84,10 +86,9 @@ class Results:
         if len(self.envs) > 1:
             raise ValueError("a difference is for one env: use results[env].difference(...)")
         one, other = (self._of(checks.one_of("the agent", name, self.agents))[0] for name in (first, second))
-        returns = [each.column("online_final") if online else each.final_returns for each in (one, other)]
-        gaps = np.where(
-            np.isclose(returns[0], returns[1], rtol=1e-12, atol=0), 0.0, returns[0] - returns[1]
-        )  # only rounding
+        gaps = statistics.gaps(
+            *(each.column("online_final") if online else each.final_returns for each in (one, other))
+        )
         estimate = statistics.mean(gaps)
         figures = dict(zip(("difference", "low", "high"), estimate, strict=True))
         verdict = statistics.verdict(estimate, len(gaps))
@@ -117,8 +118,9 @@ class Results:
         return sorted(self.outcomes, key=lambda outcome: -outcome.final_returns.mean())
 
     def summary(self) -> Summary:
-        """The tables, as text to print."""
-        return Summary.of(summaries.comparison_tables(self))
+        """The conclusions, the tables and then the notes, as text to print."""
+        tables = summaries.comparison_tables(self)
+        return Summary.of([*conclusions(self), *tables, summaries.notes(self, tables)])
 
     def plot(self, path: PathLike | None = None) -> Any:
         """A matplotlib figure of the learning curves and the final returns. It needs no display.
@@ -135,16 +137,17 @@ class Results:
         return write_csv(path, ("env", "agent", "seed", *CURVE_COLUMNS), rows)
 
     def report(self, path: PathLike, episodes: dict[str, bytes] | None = None) -> Path:
-        """Write one HTML file with the tables, plots, settings, seeds and versions.
+        """Write one HTML file with the conclusions, plots, tables, settings, seeds and versions.
 
         :param path: the file.
         :param episodes: GIFs to include, by caption.
         """
         from rl_agents.experiments.reports import page
 
-        title = f"{len(self.agents)} agents" if len(self.agents) > 1 else self.agents[0]
+        agents = listed(self.agents) if len(self.agents) < 4 else f"{len(self.agents)} agents"
         tables = summaries.comparison_tables(self, every_pair=True)
-        return page.write(path, f"{title} on {', '.join(self.envs)}", self, self.plot(), tables, episodes or {})
+        parts = conclusions(self), self.plot(), tables, episodes or {}, summaries.notes(self, tables).lines
+        return page.write(path, f"{agents} on {listed(self.envs)}", self, *parts)
 
     def to_dict(self) -> dict[str, Any]:
         """The statistics, final returns, settings, seeds and versions, as plain data."""

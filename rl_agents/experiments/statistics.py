@@ -49,6 +49,11 @@ def interquartile_mean(scores: Sequence[Any]) -> Estimate:
     return _estimate(middle(table.ravel()), resampled, n_envs, n)
 
 
+def gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By how much each run of one agent is ahead of the other's with the same seed. Rounding counts as nothing."""
+    return np.where(np.isclose(first, second, rtol=1e-12, atol=0), 0.0, first - second)
+
+
 def verdict(difference: Estimate, n_runs: int) -> str:
     """Whether the first of two agents is "better" or "worse", or the runs are "inconclusive"."""
     if n_runs < FEWEST_FOR_A_VERDICT:

@@ -182,7 +182,10 @@ class SweepResults:
             (value, low, high), row = self._estimate(outcome), outcome.statistics
             return [figure(value), span(low, high), percent(row["failure_rate"]), percent(row["cap_rate"])]
 
-        ranked, header, chosen = self._ranked(), ["score", "95% interval", "failed", "capped"], self.fresh.outcomes[0]
+        ranked, chosen = self._ranked(), self.fresh.outcomes[0]
+        threshold = chosen.statistics["threshold"]
+        failed = "runs failed" if math.isnan(threshold) else f"runs below {figure(threshold)}"
+        header = ["score", "95% interval", failed, "episodes cut short"]
         rows = [[*map(_shown, settings.values()), *figures(outcome)] for settings, outcome in ranked[:most]]
         notes = [f"{self.measure}."] + [f"The best {most} of {len(ranked):,} are shown."] * (len(ranked) > most)
         notes += summaries.irregularities(self.search.outcomes)[-most:]
@@ -224,7 +227,8 @@ class SweepResults:
         from rl_agents.experiments.reports import page
 
         title = f"Sweep of {', '.join(self.grid)} on {self.search.envs[0]}"
-        return page.write(path, title, self.fresh, self.plot(), self._tables(MAX_COMBINATIONS), {})
+        search, chosen = self._tables(MAX_COMBINATIONS)
+        return page.write(path, title, self.fresh, [chosen], self.plot(), [search], {})
 
     def to_dict(self) -> dict[str, Any]:
         """The choice, its fresh score, every combination's statistics, the seeds and the versions, as plain data."""

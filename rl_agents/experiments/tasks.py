@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rl_agents import checks
 from rl_agents.experiments.env_factories import EnvFactory
@@ -36,6 +37,8 @@ class Task:
     """What a report of the optimum must add."""
     average_reward: bool = False
     regret: bool = False
+    typical_reward: float = 0.0
+    """The median size of the rewards in the env's table, zeros left out."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process must work out the fingerprint for itself."""
@@ -87,7 +90,12 @@ def make_task(
     settings = env_settings_of(env) | {"time_limit": time_limit(env)}
     notes = tuple(model_of(env).notes) if evaluator.exact else ()
     scoring = evaluator.horizon, episodes, baselines, threshold, notes, average_reward, regret
-    return Task(name, envs, settings, points, *scoring)
+    return Task(name, envs, settings, points, *scoring, _typical_reward(env) if evaluator.exact else 0.0)
+
+
+def _typical_reward(env: gym.Env[Any, Any]) -> float:
+    rewards = model_of(env).mdp.rewards
+    return float(np.median(abs(rewards[rewards != 0]))) if rewards.any() else 0.0
 
 
 def _has_no_end(env: gym.Env[Any, Any]) -> bool:

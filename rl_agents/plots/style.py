@@ -70,20 +70,20 @@ class Plot(Figure):
         return data.getvalue()
 
 
-def fit_returns(axes: Any, values: np.ndarray) -> None:
-    """Where bad returns are far larger than good ones, as on the cliff, the scale is logarithmic away from zero."""
-    low, high = np.nanmin(values), np.nanmax(values)
-    axes.set_ylabel("return")
+def fit_returns(axes: Any, values: np.ndarray, side: str = "y", name: str = "return") -> None:
+    """Fit and name the "x" or "y" axis. Where bad returns dwarf good ones, as on the cliff, it is logarithmic."""
+    axis, low, high = getattr(axes, f"{side}axis"), np.nanmin(values), np.nanmax(values)
     if low < -WIDE_RANGE * max(abs(high), 1):
-        linear = 10 ** math.floor(math.log10(max(abs(high), 1)) + (high > 0))
-        axes.set_yscale("symlog", linthresh=linear)
-        axes.set_ylabel("return (logarithmic scale)")
-        axes.yaxis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=linear, subs=(1, 2, 5)))
-        axes.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
-    scale = axes.yaxis.get_transform()
+        linear, name = 10 ** math.floor(math.log10(max(abs(high), 1)) + (high > 0)), f"{name} (logarithmic scale)"
+        getattr(axes, f"set_{side}scale")("symlog", linthresh=linear)
+        steps = (1, 2, 5) if low > -linear * (1000 if side == "y" else 100) else (1,)
+        axis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=linear, subs=steps))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+    scale = axis.get_transform()
     low, high = scale.transform(np.array([low, high]))
     margin = 0.05 * ((high - low) or 1)
-    axes.set_ylim(scale.inverted().transform(np.array([low - margin, high + margin])))
+    limits = scale.inverted().transform(np.array([low - margin, high + margin]))
+    axes.set(**{f"{side}lim": limits, f"{side}label": name})
 
 
 def saved(figure: Figure, path: str | os.PathLike[str] | None, dpi: int = 130) -> Figure:

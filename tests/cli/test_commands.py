@@ -35,7 +35,7 @@ def test_the_main_job_needs_no_display_and_no_torch(tmp_path):
     environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name and "SDL" not in name}
     command = [sys.executable, "-c", code, "compare", "rl_envs/Cliff-v0", "--out", tmp_path, "--seeds", "2"]
     lines = subprocess.check_output(command, env=environment, encoding="utf-8").splitlines()
-    table = dict(line.split()[:2] for line in lines[3:10])
+    table = dict(line.split()[:2] for line in lines[lines.index("") + 4 :][:7])
     assert list(table) == [
         "monte-carlo",
         "sarsa",
@@ -47,7 +47,7 @@ def test_the_main_job_needs_no_display_and_no_torch(tmp_path):
     ]
     assert table["q-learning"] == table["(optimal)"] == "-13.00" and "2,000,000 steps" in lines[0]
     with Image.open(tmp_path / "curves.png") as curves, Image.open(tmp_path / "episode.gif") as episode:
-        assert curves.width > 1000 and episode.n_frames == 14
+        assert curves.width > 1000 and episode.n_frames > 14  # the others take longer paths than Q-learning
     assert "data:image/gif" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

@@ -4,12 +4,13 @@ import io
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rl_agents.experiments.fingerprint import source_digest
-from rl_agents.experiments.reports.tables import TextTable, escaped, printable
+from rl_agents.experiments.reports.tables import Section, TextTable, escaped, printable
 from rl_envs.files import write_file
 from rl_envs.notebook import image
 
@@ -29,7 +30,7 @@ body {{ font: 15px/1.5 system-ui, sans-serif; color: #1c2230; background: #fff; 
 h1 {{ overflow-wrap: anywhere; }}
 h2 {{ margin-top: 2.5rem; border-bottom: 1px solid #ccc; }}
 h3 {{ margin: 1.8rem 0 .4rem; }}
-p {{ margin: .3rem 0; max-width: 52rem; }}
+p, li {{ margin: .4rem 0; max-width: 52rem; }}
 small, figcaption {{ color: #565d6a; }}
 figure {{ margin: 1rem 0; }}
 .table {{ overflow-x: auto; }}
@@ -67,21 +68,24 @@ def write(
     path: str | os.PathLike[str],
     title: str,
     results: "Results",
+    conclusions: Sequence[Section],
     plot: Any,
-    tables: list[TextTable],
+    tables: Sequence[Section],
     episodes: dict[str, bytes],
+    notes: Sequence[str] = (),
 ) -> Path:
-    """Write the page. The settings and seeds are those of `results`."""
+    """Write the page, with its parts in the order of the arguments. The settings and seeds are those of `results`."""
     picture = io.BytesIO()
     plot.savefig(picture, format="png", dpi=130)
-    parts = [f"<p>{METHOD}</p>", image(picture.getvalue(), "Plots of the results"), "<h2>Results</h2>"]
-    parts += [table.html() for table in tables]
+    parts = [*(each.html() for each in conclusions), image(picture.getvalue(), "Plots of the results")]
+    parts += ["<h2>Results</h2>", *(table.html() for table in tables)]
     parts += ["<h2>Episodes</h2>"] * bool(episodes)
     parts += [
         f"<figure>{image(data, printable(caption), 'gif')}<figcaption>{escaped(caption)}</figcaption></figure>"
         for caption, data in episodes.items()
     ]
     parts += ["<h2>Settings</h2>", *(table.html() for table in _settings_tables(results))]
+    parts += ["<h2>Notes</h2>", *(f"<p>{escaped(note)}</p>" for note in (*notes, METHOD))]
     return write_file(path, PAGE.format(title=escaped(title), body="\n".join(parts)).encode())
 
 

@@ -55,22 +55,39 @@ class TextTable(NamedTuple):
         return f'{title}<div class="table">{table}</div>{notes}'
 
 
-class Summary(str):
-    """Tables as text. A notebook shows them as HTML."""
+class Sentences(NamedTuple):
+    """A title over a list of statements."""
 
-    tables: Sequence[TextTable] = ()
+    title: str
+    lines: Sequence[str]
+
+    def text(self) -> str:
+        return "\n".join([printable(self.title), *(f"- {printable(line)}" for line in self.lines)])
+
+    def html(self) -> str:
+        items = "".join(f"<li>{escaped(line)}</li>" for line in self.lines)
+        return f"<h3>{escaped(self.title)}</h3>\n<ul>{items}</ul>"
+
+
+Section = TextTable | Sentences
+
+
+class Summary(str):
+    """Sentences and tables as text. A notebook shows them as HTML."""
+
+    sections: Sequence[Section] = ()
 
     @classmethod
-    def of(cls, tables: Sequence[TextTable]) -> "Summary":
-        summary = cls("\n\n".join(table.text() for table in tables))
-        summary.tables = tables
+    def of(cls, sections: Sequence[Section]) -> "Summary":
+        summary = cls("\n\n".join(section.text() for section in sections))
+        summary.sections = sections
         return summary
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
-        return as_text("\n".join(table.html() for table in self.tables))
+        return as_text("\n".join(section.html() for section in self.sections))
 
 
 def printable(text: str) -> str:
