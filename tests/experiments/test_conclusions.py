@@ -55,6 +55,7 @@ def test_the_summary_opens_with_the_best_policy_and_who_earns_more_while_learnin
         ([outcome("a", -20 + NOISE), outcome("b", -20.1 - NOISE)], "a (-20.00) over b (-20.10) could be luck", "next"),
         ([outcome("a", -13, -20 + NOISE), outcome("b", -17, -19.9 - NOISE)], "none clearly earns the most", "though"),
         ([outcome("a", -13, n=4), outcome("b", -17, n=4)], "Any lead here could be luck", "first"),
+        ([outcome("a", -13, -15), outcome("b", -13, -50), outcome("c", -17, -21)], "a earns the most", "luck"),
         ([outcome("a", -20, n=1)], "The optimum is -13.00", "luck"),
         ([outcome("a", -6000)], "no better than random", "optimum"),
         ([outcome("a", -13, math.nan)], "That is optimal", "While learning"),

@@ -120,13 +120,16 @@ def _while_learning(outcomes: list[Outcome], final: Ranking) -> list[str]:
     ahead = [
         agent for agent in online.order for winner in winners if agent not in final.best and online.beats(agent, winner)
     ]
+    reversal = []
     if ahead:
         more = f"earn{'s' * (len(ahead) == 1)} more than {online.with_means(winners)}"
-        return [f"While learning, though, {online.with_means(ahead)} {more} {ONLINE}."]
+        reversal = [f"While learning, though, {online.with_means(ahead)} {more} {ONLINE}."]
+    if online.order[0] in ahead:
+        return reversal
     if online.doubt():
-        return [f"While learning, none clearly earns the most: {online.doubt()}."]
+        return [f"While learning, none clearly earns the most: {online.doubt()}.", *reversal]
     score = f"{'the most: ' * (len(online.best) < len(online.order))}{figure(online.mean(online.order[0]))}"
-    return [f"While learning, {_doing(online.best, 'earn')} {score} {outcomes[0].unit} {ONLINE}."]
+    return [f"While learning, {_doing(online.best, 'earn')} {score} {outcomes[0].unit} {ONLINE}.", *reversal]
 
 
 def _solving(outcomes: list[Outcome]) -> list[str]:
