@@ -337,9 +337,10 @@ class DynaQ(ValueAgent):
         shape = self._representation.features.size, q.n_outputs
         return {
             "model": Transitions(self._builder.forms, len(q.weights)),
-            "outcomes": self._builder.counted_model(q) if self.model == "counts" else LatestOutcome(),
+            "frequencies": self._builder.counted_model(q) if self.model == "counts" else LatestOutcome(),
             "tried_at": np.zeros(len(q.weights), np.int64),
             "visited": np.zeros(shape[0], np.int32),
+            "ranks": np.zeros(shape[0], np.int32),
             "n_tried": np.zeros(shape[0], np.int32),
             "tried": np.zeros(shape, np.int32),
         }

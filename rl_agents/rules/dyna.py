@@ -2,13 +2,15 @@
 
 import math
 
+import numpy as np
+
 from rl_agents.checks import require_below
 from rl_agents.experience import State, Transition, Transitions
 from rl_agents.rules.base import ValueRule
 from rl_agents.rules.choices import allows
 from rl_agents.rules.outcomes import LatestOutcome
 from rl_agents.rules.q_learning import q_learning_update
-from rl_envs.compiled import Array
+from rl_envs.compiled import Array, Scratch
 
 
 class DynaQRule(ValueRule, trusted=True):
@@ -17,11 +19,12 @@ class DynaQRule(ValueRule, trusted=True):
     planning_steps: int
     kappa: float
     model: Transitions  # the latest outcome of each pair
-    outcomes: LatestOutcome
+    frequencies: LatestOutcome  # by `ranks` and action, so that a large table costs only what has been visited
     time: int = 0
     tried_at: Array  # for each pair, the time of its latest real step, or 0 if the model does not have it
     n_visited: int = 0
     visited: Array  # states, in order of discovery
+    ranks: Scratch[Array]  # each state's place in `visited`
     n_tried: Array
     tried: Array  # for each state, the actions that the model has
 
@@ -38,23 +41,25 @@ class DynaQRule(ValueRule, trusted=True):
 
     def simulate(self) -> Transition:
         """A state seen before, an action tried there, and what followed, with a bonus of κ√τ for its age."""
-        state = self.visited[self.random.below(self.n_visited)]
-        pair = state * self.q.n_outputs + self.tried[state, self.random.below(self.n_tried[state])]
-        step = self.outcomes.sample(pair, self.model.get(pair), self.random)
+        rank = self.random.below(self.n_visited)
+        state = self.visited[rank]
+        action = self.tried[state, self.random.below(self.n_tried[state])]
+        pair = state * self.q.n_outputs + action
+        step = self.frequencies.sample(rank * self.q.n_outputs + action, self.model.get(pair), self.random)
         bonus = self.kappa * math.sqrt(self.time - self.tried_at[pair]) if self.kappa > 0 else 0.0
         return Transition(step.state, step.action, step.reward + bonus, step.next_state, step.terminated, False, 0)
 
     def remember(self, step: Transition, time: int) -> None:
         state, pair = step.state.x, self.q.index(step.state, step.action)
         if self.n_tried[state] == 0:
-            self.visited[self.n_visited] = state
+            self.visited[self.n_visited], self.ranks[state] = state, self.n_visited
             self.n_visited += 1
         if self.tried_at[pair] == 0:
             self.tried[state, self.n_tried[state]] = step.action
             self.n_tried[state] += 1
         self.tried_at[pair] = time
         self.model.put(pair, step)
-        self.outcomes.add(pair, step)
+        self.frequencies.add(self.ranks[state] * self.q.n_outputs + step.action, step)
 
     def imagine_untried(self, state: State) -> None:
         """Dyna-Q+ also plans with actions never tried, as if they stayed put and paid nothing."""
@@ -69,3 +74,4 @@ class DynaQRule(ValueRule, trusted=True):
         counts = (self.tried_at.reshape(self.tried.shape) > 0).sum(axis=1)
         if (counts != self.n_tried).any() or self.n_visited != (counts > 0).sum():
             raise ValueError("the model's counts disagree")
+        self.ranks[self.visited[: self.n_visited]] = np.arange(self.n_visited)

@@ -24,6 +24,18 @@ def values_from_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
     return upgraded
 
 
+def with_frequencies(values: dict[str, Any]) -> dict[str, Any]:
+    """`DynaQ`'s values. Its counts may be under `rule/outcomes/`, where they are in the order of the table's rows."""
+    upgraded = {key.replace("rule/outcomes/", "rule/frequencies/"): value for key, value in values.items()}
+    if "rule/outcomes/totals" in values:
+        n_states, visited = len(values["rule/visited"]), values["rule/visited"][: values["rule/n_visited"]]
+        order = np.append(visited, np.setdiff1d(np.arange(n_states), visited))
+        for name in "outcomes", "counts", "rewards", "totals":
+            array = values[f"rule/outcomes/{name}"]
+            upgraded[f"rule/frequencies/{name}"] = array.reshape(n_states, -1)[order].reshape(array.shape)
+    return upgraded
+
+
 def description_from_format_1(description: dict[str, Any], lineage: list[str]) -> dict[str, Any]:
     """Add the defaults that format 1 left out, as they were then. `lineage` names the agent's class and its bases."""
     settings, network = description["settings"], description["policy"] == "MlpPolicy"

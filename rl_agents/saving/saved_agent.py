@@ -10,7 +10,7 @@ from rl_agents.history import History
 from rl_agents.loops.episodes import ENV, GIVEN, Episodes
 from rl_agents.loops.learner import Learner
 from rl_agents.saving import archive, codec
-from rl_agents.saving.migration import description_from_format_1
+from rl_agents.saving.migration import description_from_format_1, with_frequencies
 from rl_agents.saving.replay import REPLAY, resized
 from rl_agents.saving.state import fill, slots
 from rl_agents.spaces.growing import SAVED, MetObservations
@@ -101,11 +101,12 @@ class SavedAgent(NamedTuple):
     def read(cls, file: archive.Archive, agent_class: type) -> Self:
         """The contents of an open file of any format, in the present one."""
         file.require_class(agent_class.__name__)
-        values, manifest = file.values(), file.manifest
+        values, manifest, lineage = file.values(), file.manifest, [base.__name__ for base in agent_class.__mro__]
         if manifest["format"] > 1:
-            return cls(codec.decode_all(manifest, DESCRIPTION, values), values)
+            description = codec.decode_all(manifest, DESCRIPTION, values)
+            return cls(description, with_frequencies(values) if "DynaQ" in lineage else values)
         description = codec.decode_all(manifest, [key for key in DESCRIPTION if key in manifest], values)
-        return cls(description_from_format_1(description, [base.__name__ for base in agent_class.__mro__]), values)
+        return cls(description_from_format_1(description, lineage), values)
 
     def met_observations(self) -> MetObservations | None:
         """The observations that it has rows for, if its table grows."""

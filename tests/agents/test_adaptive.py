@@ -88,6 +88,12 @@ def test_dyna_q_plans_with_the_frequency_of_each_outcome(interpreted):
     assert chosen == ["counts", "latest", "latest"]
 
 
+def test_dyna_qs_counts_fill_only_as_many_rows_as_it_has_visited(interpreted):
+    model = rl.DynaQ("TabularPolicy", CLIFF, seed=0)
+    model.learn_from([[(40, 1, 3.0, 30, False), (30, 2, 5.0, 47, True)]])
+    assert np.flatnonzero(model.live_rule.frequencies.totals).tolist() == [1, 4 + 2]
+
+
 def test_reinforce_standardises_each_episodes_returns(interpreted):
     plain = {"learning_rate": 1.0, "gamma": 1, "baseline": False, "policy_kwargs": {"optimizer_class": "SGD"}}
     model = rl.REINFORCE("TabularPolicy", CLIFF, normalize_returns=True, **plain)

@@ -1,4 +1,4 @@
-"""Files in format 1 keep loading, and mean what they meant."""
+"""Files in formats 1 and 2 keep loading, and mean what they meant."""
 
 import json
 import re
@@ -11,6 +11,7 @@ import pytest
 import rl_agents
 
 FOLDER = Path(__file__).parent / "format_1"
+FORMAT_2 = Path(__file__).parent / "format_2"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.zip"))
 
 
@@ -54,3 +55,11 @@ def test_loading_with_no_env_and_saving_again_loses_nothing(name, tmp_path):
         assert before == {key: after[key] for key in before}
         for key in before["arrays"]:
             np.testing.assert_array_equal(again[key], kept[key], strict=True)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_2.glob("*.zip")))
+def test_a_kept_file_goes_on_learning_by_the_defaults_of_its_day(name, interpreted):
+    answers = json.loads((FORMAT_2 / "answers.json").read_text())[name]
+    env = gym.make(rl_agents.load(FORMAT_2 / name).env_id, max_episode_steps=9)
+    model = rl_agents.load(FORMAT_2 / name, env=env, seed=1).learn(80)
+    assert model.q_values(answers["observations"]) == pytest.approx(np.array(answers["values"]), rel=1e-4, abs=1e-6)
