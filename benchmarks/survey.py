@@ -62,9 +62,7 @@ def agents():
             first = first or (policy, env, int(speed / 50))
         policy, env, steps = first
         cells.append(figure(rate(agent(policy, env, seed=0, fuse=False))))
-        (elapsed,) = seconds(
-            partial(rl.compare, {name: partial(agent, policy)}, env, steps, n_seeds=5, n_jobs=1), repeats=1
-        )
+        (elapsed,) = seconds(partial(rl.compare, {name: partial(agent, policy)}, env, steps, n_seeds=5, n_jobs=1))
         cells.append(figure(5 * steps / elapsed))
         command = ["-m", "rl_agents", "train", env, "--agent", name, "--policy", policy, "--steps", str(steps)]
         command += ["--out", os.path.join(SCRATCH.name, "agent.zip")]
