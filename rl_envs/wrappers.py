@@ -29,6 +29,11 @@ def wrappers_of(env: gym.Env[Any, Any]) -> list[Any]:
     return found
 
 
+def vec_layers(envs: Any) -> list[Any]:
+    """One of SB3's vector envs and those inside it, outermost first."""
+    return [envs, *vec_layers(envs.venv)] if isinstance(envs, sb3_class("VecEnvWrapper")) else [envs]
+
+
 class NotImported:
     """Stands for a class of SB3's while SB3 is not imported. Nothing is an instance of it."""
 
@@ -41,6 +46,10 @@ def sb3_class(name: str, module: str = "vec_env") -> Any:
 def is_monitor(wrapper: object) -> bool:
     """Whether `wrapper` is exactly SB3's `Monitor`."""
     return type(wrapper) is sb3_class("Monitor", "monitor")
+
+
+def records_episodes(wrapper: object) -> bool:
+    return is_monitor(wrapper) or type(wrapper) is wrappers.RecordEpisodeStatistics
 
 
 def only_watches(wrapper: object) -> bool:

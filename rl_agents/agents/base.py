@@ -333,6 +333,11 @@ class Agent(Configurable, SB3Attributes):
         return self._episodes.fused
 
     @property
+    def why_stepwise(self) -> str | None:
+        """What kept the last `learn` off the fused loop, such as a wrapper or a callback, or None if nothing did."""
+        return self._episodes.why_stepwise
+
+    @property
     def num_timesteps(self) -> int:
         """How many env steps have been taken."""
         return self.learner.clock.steps + self._episodes.unlearned
@@ -576,11 +581,12 @@ class Agent(Configurable, SB3Attributes):
     def __getstate__(self) -> dict[str, Any]:
         saved = self._export()
         saved.description["attributes"] = {name: value for name, value in vars(self).items() if self._is_users(name)}
-        return {"agent": saved, "env": copyable(self._episodes.driver, saved.description), "compiled": self.compiled}
+        env = copyable(self._episodes.driver, saved.description)
+        return {"agent": saved, "env": env, "compiled": self.compiled, "why_stepwise": self.why_stepwise}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._import(state["agent"])
-        self._episodes.fused = state["compiled"]
+        self._episodes.fused, self._episodes.why_stepwise = state["compiled"], state.get("why_stepwise")
         if (env := rejoined(state["env"])) is not None:
             seed = self._episodes.env_seed
             self.set_env(env, force_reset=False)

@@ -10,6 +10,7 @@ from rl_agents import checks
 from rl_agents.drivers.movement import MovementDetector
 from rl_agents.rules.replay import Normalizer
 from rl_envs.finite import FiniteEnv
+from rl_envs.twins import NoStandIn, Twin
 from rl_envs.wrappers import only_watches, time_limit, wrappers_of
 
 if TYPE_CHECKING:
@@ -62,6 +63,10 @@ class Driver:
     def is_current(self) -> bool:
         """Whether `env` still holds the envs and wrappers that it did."""
         return self.movement.has_same_layers(self.singles)
+
+    def twins(self) -> list[Twin]:
+        """A twin for each of `singles`, with all that is around it, or else `NoStandIn` with the cause."""
+        raise NoStandIn(f"the vector env {type(self.env).__name__} has no compiled twin; SB3's DummyVecEnv has")
 
     def has_masks(self) -> bool:
         """Whether the env ever restricts actions through `action_masks()`."""

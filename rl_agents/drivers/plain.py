@@ -6,6 +6,7 @@ import numpy as np
 
 from rl_agents.drivers.base import Driver, VectorStep, info_mask
 from rl_agents.drivers.old_gym import require_info
+from rl_envs.twins import Twin, require_twin
 
 if TYPE_CHECKING:
     from rl_agents.loops.stepwise import StepwiseRunner
@@ -34,6 +35,9 @@ class PlainDriver(Driver):
 
     def spaces(self) -> list[tuple[Any, Any]]:
         return [(env.observation_space, env.action_space) for env in self.singles]
+
+    def twins(self) -> list[Twin]:
+        return [require_twin(env) for env in self.singles]
 
     def is_current(self) -> bool:
         return self.movement.has_same_layers(self.singles if self.is_single else self.env.envs)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rl_agents.agents.base import Agent
 from rl_agents.experience import Rows
@@ -12,6 +11,7 @@ from rl_agents.experiments.snapshot import Snapshot, env_streams
 from rl_agents.experiments.trainers import Evaluate, Trainer
 from rl_agents.history import History
 from rl_agents.loops.session import Session
+from rl_agents.loops.twin_states import Indexed
 from rl_agents.rules.base import Rule
 from rl_agents.saving.state import slots
 from rl_envs.compiled import Kernel, Part
@@ -39,8 +39,8 @@ class ResettingTrainer(Trainer):
                 return None
         [fused_env] = learner.fused.envs
         changes_over_time = fused_env.twin.steps_allowed() < NEVER // 2
-        has_monitor = not set(map(type, fused_env.wrappers)) <= {TimeLimit, OrderEnforcing, PassiveEnvChecker}
-        return None if changes_over_time or has_monitor else cls(session, kept)
+        is_watched = fused_env.recorders.wrappers or isinstance(learner.fused.simulators[0].dynamics, Indexed)
+        return None if changes_over_time or is_watched else cls(session, kept)
 
     def __init__(self, session: Session, kept: Collection[Part]) -> None:
         """`session` has prepared its agent's fused loop, and has taken no step."""

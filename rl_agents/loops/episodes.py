@@ -70,6 +70,7 @@ class Episodes:
         self.history, self.successes = History(), deque[Any]()
         self.learning = self.paused = self.fused = False
         """Whether a session is open, whether it has let the user's code run, and whether its loop is the fused one."""
+        self.why_stepwise: str | None = None
         self.unlearned = 0
         """While a callback runs: how many steps the envs have taken that the rule has not yet seen."""
         self.ending: list[tuple[float, int]] = []

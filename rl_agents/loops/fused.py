@@ -59,6 +59,12 @@ class Simulator(Part, trusted=True):
     limit: int = 0
     elapsed: int = 0
     resets: int = 0
+    keeps_observation: bool = False  # what wrappers last showed may not follow from the present state
+
+    def look_again(self) -> None:
+        """Show the agent the present state, which the user's code may have set."""
+        if not self.keeps_observation:
+            self.observe()
 
     def observe(self) -> None:
         self.interaction.observe(self.states.get(self.dynamics.observe()))
@@ -89,7 +95,7 @@ class FusedLoop(Loop, trusted=True):
         checked, check_at = processor_seconds(), self.clock.steps + self.steps_per_check
         deadline = checked + SLICE
         for i in range(len(self.simulators)):
-            self.simulators[i].observe()
+            self.simulators[i].look_again()
         while self.learn_batch(deadline) and not self.must_stop():
             if self.clock.steps >= check_at:
                 before, checked = checked, processor_seconds()

@@ -6,46 +6,41 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rl_agents.callbacks import Evaluations
-from rl_agents.experience import Column, Form, Rows, Scalars, States
-from rl_agents.loops.fused import Cast, Clipped, Fixed, FusedLoop, Simulator, SingleFusedLoop, Unchanged
+from rl_agents.drivers.base import Driver
+from rl_agents.loops.fused import Clipped, FusedLoop, Simulator, SingleFusedLoop, Unchanged
 from rl_agents.loops.interaction import SLICE
+from rl_agents.loops.normalized import NormalizedLoop
 from rl_agents.loops.true_state import Gaps, Starts
+from rl_agents.loops.twin_states import Indexed, require_fit, states_of
 from rl_agents.sb3.monitors import EpisodeRecorders
-from rl_agents.spaces.states import StateReader
-from rl_envs.compiled import Array, Kernel
+from rl_envs.compiled import Kernel
 from rl_envs.compiled.random import PCG64
 from rl_envs.finite import NEVER
-from rl_envs.twins import Twin, twin_of
+from rl_envs.twins import NoStandIn, Twin
+from rl_envs.twins.wrapped.vec_env import members_of
 from rl_envs.wrappers import TimeLimit, wrappers_of
 
 if TYPE_CHECKING:
     from rl_agents.loops.learner import Learner
 
-MAX_LOOKUP_NUMBERS = 2**25
-
 
 class FusedEnv:
     """One env with its twin. It moves the env's state, generator and time limit into a simulator and back."""
 
-    def __init__(self, env: Any, twin: Twin, wrappers: list[Any]) -> None:
-        self.env, self.twin, self.wrappers, self.recorders = env, twin, wrappers, EpisodeRecorders(wrappers)
-        self.limits: list[Any] = [wrapper for wrapper in wrappers if isinstance(wrapper, TimeLimit)]
-
-    @classmethod
-    def of(cls, env: Any) -> "FusedEnv | None":
-        wrappers = wrappers_of(env)
-        twin = twin_of(env) if EpisodeRecorders.can_feed(wrappers) else None
-        return None if twin is None else cls(env, twin, wrappers)
+    def __init__(self, env: Any, twin: Twin) -> None:
+        self.env, self.twin, self.wrappers = env, twin, wrappers_of(env)
+        self.recorders = EpisodeRecorders(self.wrappers, twin)
+        self.limits: list[Any] = [wrapper for wrapper in self.wrappers if isinstance(wrapper, TimeLimit)]
 
     def is_like(self, other: "FusedEnv") -> bool:
-        return (self.twin.source, self.wrappers) == (
+        return self.twin.env is other.twin.env and (self.twin.source, self.wrappers) == (
             other.twin.source,
             other.wrappers,
-        ) and self.twin.env is other.twin.env
+        )
 
     def records_episodes(self) -> bool:
         """Whether a wrapper records episodes, and one could end."""
-        mdp = self.twin.mdp
+        mdp = self.twin.layers()[-1].mdp
         return bool(self.recorders.wrappers and (self.limits or mdp is None or mdp.terminated.any()))
 
     def pull(self, simulator: Simulator) -> None:
@@ -62,41 +57,13 @@ class FusedEnv:
             limit._elapsed_steps = simulator.elapsed
 
 
-def _fits(twin: Twin, states: StateReader) -> bool:
-    """Whether the twin's indices are within the agent's arrays, even if a space has been edited in place."""
-    seen, taken, actions = twin.env.observation_space, twin.env.action_space, states.actions
-    observations_fit = (
-        seen.n == states.observations.size if states.observations.is_index else seen == states.observations.space
-    )
-    return observations_fit and not actions.start and (taken.n == actions.n if actions.n else actions.continuous)
-
-
-def _column(data: Array | None, form: Form) -> Column:
-    if data is None or form.dtype is None:
-        return Column()
-    return (Scalars if data.ndim == 1 else Rows)(data=np.array(data, form.dtype, order="C"))
-
-
-def _state_lookup(twin: Twin, states: StateReader) -> States | None:
-    """The states that the agent is to see, indexed by what the dynamics observe. None if only Python can tell."""
-    reader, forms, policies = states.reader, states.forms, states.policies
-    masks = twin.masks(states.mask_source) if states.masks else None
-    if not reader.pure or (policies and not policies.pure) or (states.masks and masks is None):
-        return None
-    if twin.mdp is None and twin.observe is None and not reader.observations.is_index:
-        fixed = Fixed(data=policies.many(None, 1, None)) if policies else Column()
-        return States.of(Cast(data=reader.form.column(1).data), Column(), fixed) if reader.unchanged else None
-    size = twin.mdp.n_states if twin.mdp is not None else reader.observations.size
-    unchanged = reader.unchanged and twin.observe is None
-    if unchanged and states.only_x:
-        return States.of(Unchanged(), Column(), Column())
-    if size * max(len(reader.observations.low), *(form.length or 1 for form in forms)) > MAX_LOOKUP_NUMBERS:
-        return None
-    batch = np.arange(size) if twin.observe is None else twin.observe(np.arange(size))
-    xs = Unchanged() if unchanged else _column(reader.many(batch), forms.x)
-    return States.of(
-        xs, _column(masks, forms.mask), _column(policies.many(batch, size, masks) if policies else None, forms.policies)
-    )
+def _require_separate(twins: list[Twin]) -> None:
+    """Each simulator works on its own copy of these."""
+    if len({id(twin.env.np_random.bit_generator) for twin in twins}) < len(twins):
+        raise NoStandIn("the envs share a random generator")
+    statistics = [id(each) for twin in twins for layer in twin.layers() for each in layer.statistics]
+    if len(set(statistics)) < len(statistics):
+        raise NoStandIn("two wrappers share their running statistics")
 
 
 class FusedRunner:
@@ -105,47 +72,53 @@ class FusedRunner:
     def __init__(self, learner: "Learner", envs: list[FusedEnv], simulators: list[Simulator]) -> None:
         self.learner, self.envs, self.simulators = learner, envs, simulators
         shared: dict[str, Any] = dict(rule=learner.rule, clock=learner.clock, log=learner.log, simulators=simulators)
-        self.loop = SingleFusedLoop(only=simulators[0], **shared) if len(envs) == 1 else FusedLoop(**shared)
+        self.loop: FusedLoop
+        if members := members_of([env.twin for env in envs]):
+            self.loop = NormalizedLoop(members, getattr(learner.rule, "normalizer", None), **shared)
+        else:
+            self.loop = SingleFusedLoop(only=simulators[0], **shared) if len(envs) == 1 else FusedLoop(**shared)
         self.kernel: Kernel | None = None
 
     @classmethod
-    def of(cls, learner: "Learner", singles: list[Any]) -> "FusedRunner | None":
-        """A runner for these envs as they are now, which may be the learner's last, or None if they must be stepped."""
-        envs = [env for single in singles if (env := FusedEnv.of(single)) is not None]
-        generators = {id(env.twin.env.np_random.bit_generator) for env in envs}  # each simulator gets a copy of its own
-        if not envs or len(generators) < len(singles):
-            return None
+    def of(cls, learner: "Learner", driver: Driver) -> "FusedRunner":
+        """A runner for the driver's envs as they are now, which may be the learner's last. Raises `NoStandIn` with the
+        cause if they must be stepped.
+        """
+        twins = driver.twins()
+        envs = list(map(FusedEnv, driver.singles, twins))
+        _require_separate(twins)
         if learner.interactions[0].history_interval and any(env.records_episodes() for env in envs):
-            return None  # the log holds only pieces of those episodes
-        if (
-            learner.fused is not None
-            and learner.true_state_parts is None
-            and all(map(FusedEnv.is_like, learner.fused.envs, envs))
-        ):
-            return learner.fused
+            raise NoStandIn("a wrapper records whole episodes, of which history_interval keeps only pieces")
+        last = learner.fused
+        if last is not None and learner.true_state_parts is None and all(map(FusedEnv.is_like, last.envs, envs)):
+            return last
         simulators, actions = [], learner.states.actions
-        known: dict[int, Any] = {}
-        for env, interaction in zip(envs, learner.interactions, strict=True):
-            twin = env.twin
+        lookups: dict[int, Any] = {}  # envs with one table can share them
+        for env, twin, interaction in zip(envs, twins, learner.interactions, strict=True):
+            require_fit(twin, learner.states)
             key = id(twin.mdp if twin.mdp is not None and twin.observe is None else twin)
-            known[key] = _fits(twin, learner.states) and (known.get(key) or _state_lookup(twin, learner.states))
-            if not known[key]:
-                return None
+            dynamics, lookups[key] = (
+                (twin.dynamics, lookups[key]) if key in lookups else states_of(twin, learner.states)
+            )
             bounds = np.array([actions.low, actions.low, actions.high], actions.space.dtype)
             parts: dict[str, Any] = {
-                "states": known[key],
+                "states": lookups[key],
                 "actions": Unchanged() if actions.n else Clipped(data=bounds),
             }
             make = learner.true_state_parts
             parts["starts"], parts["gaps"] = (Starts(), Gaps()) if make is None else make(env.env, twin)
-            simulators.append(Simulator(interaction=interaction, dynamics=twin.dynamics, random=PCG64(), **parts))
-        return cls(learner, envs, simulators) if len({s.layout() for s in simulators}) == 1 else None
+            simulators.append(Simulator(interaction=interaction, dynamics=dynamics, random=PCG64(), **parts))
+            env.recorders.make_room(learner.log)
+        if len({simulator.layout() for simulator in simulators}) > 1:
+            raise NoStandIn("the envs, or their wrappers, are not all of one kind")
+        return cls(learner, envs, simulators)
 
     def observe(self) -> None:
-        """Show the agent the envs' present states, as each slice does first."""
+        """Show the agent the envs' present states, as each slice does first, unless wrappers stand in between."""
         for env, simulator in zip(self.envs, self.simulators, strict=True):
-            env.pull(simulator)
-            simulator.observe()
+            if env.twin.inner is None:
+                env.pull(simulator)
+                simulator.observe()
 
     def compile(self) -> Kernel:
         self.kernel = self.kernel or Kernel(self.loop, "run", long_running=True)
@@ -159,6 +132,7 @@ class FusedRunner:
         stop_steps, self.loop.stop_episodes = min(stop_steps, first_step + allowed * len(pairs)), stop_episodes
         for env, simulator in pairs:
             env.pull(simulator)
+            simulator.keeps_observation = env.twin.inner is not None
         started = time.time()
         try:
             while True:
@@ -174,4 +148,7 @@ class FusedRunner:
             for env, simulator in pairs:
                 env.push(simulator, steps)
                 env.recorders.feed(simulator.interaction, steps, started, first_step)
+        for simulator in self.simulators:
+            if isinstance(simulator.dynamics, Indexed):
+                simulator.dynamics.require_inside(self.learner.states.observations)
         return steps < allowed

@@ -25,6 +25,7 @@ from rl_agents.spaces.growing import MetObservations
 from rl_agents.wording import counted
 from rl_envs.finite import NEVER
 from rl_envs.global_random import GlobalRandom
+from rl_envs.twins import NoStandIn
 
 STEPS_PER_CHECK = 256  # of the weights, while callbacks see every step
 SPARE_ROWS = 8  # of a growing table, for each env: resets need some, and a limit on steps can be overshot
@@ -148,11 +149,11 @@ class Session:
         self._use_streams(episodes.global_random if learner.fused is None else None)
         if begins:
             episodes.begin(learner, driver, keep_batch)
-        if seeds:  # which puts a changing env back to its first table
+        if seeds or (begins and learner.fused is None):  # a reset can restore a table, or settle a wrapper's types
             self._choose_loop()
-        moved_by_hand = not begins and learner.fused is None and driver.can_fuse and driver.movement.was_edited()
-        if moved_by_hand and (twins := FusedRunner.of(learner, driver.singles)) is not None:
-            twins.observe()
+        if not begins and learner.fused is None and driver.can_fuse and driver.movement.was_edited():
+            with contextlib.suppress(NoStandIn):
+                FusedRunner.of(learner, driver).observe()
         self._refresh_schedules(steered=True)
 
     def _steps_with_room(self) -> int:
@@ -168,9 +169,14 @@ class Session:
         return (observations.free_rows - spare) // 2  # an episode's last step also meets the next one's start
 
     def _choose_loop(self) -> None:
-        fuses = self.model.fuse and self.driver.can_fuse and not self.callbacks.see_every_step
-        self.learner.fused = FusedRunner.of(self.learner, self.driver.singles) if fuses else None
-        self.episodes.fused, self._fused_is_stale = self.learner.fused is not None, False
+        fused, cause = None, self.callbacks.why_every_step if self.model.fuse else "fuse is False"
+        if cause is None:
+            try:
+                fused = FusedRunner.of(self.learner, self.driver)
+            except NoStandIn as refusal:
+                cause = str(refusal)
+        self.learner.fused, self._fused_is_stale = fused, False
+        self.episodes.fused, self.episodes.why_stepwise = fused is not None, cause
 
     def _use_streams(self, streams: GlobalRandom | None) -> None:
         """Have `random` and `np.random` draw from `streams`, or with None from the caller's own again."""

@@ -10,6 +10,7 @@ from rl_agents.drivers.base import Driver
 from rl_agents.experience import Scalars, States
 from rl_agents.loops.interaction import SLICE, Interaction, Loop
 from rl_agents.rules.base import ActionValueRule
+from rl_agents.sb3.monitors import ROUNDING
 from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.compiled.primitives import processor_seconds
 
@@ -20,7 +21,6 @@ STEPPED, TERMINATED, TRUNCATED, RESET = 1, 2, 4, 8  # what happened to an env
 UPDATE, LEARN_BATCH, CHOOSE = 1, 2, 4  # what to do about it
 GO_ON, PAUSED, BAD_REWARD, BAD_OBSERVATION = range(4)
 STEPS_PER_CHECK = 64  # of the time
-ROUNDING = 1e-6  # Monitor rounds returns to this
 
 
 class StepBuffer(Part, trusted=True):

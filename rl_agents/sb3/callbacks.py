@@ -100,9 +100,17 @@ class Callbacks:
             else:
                 self.stepwise.append(callback if hasattr(callback, "on_step") else _FunctionCallback(callback))
         self.members = [(_sb3_name(member), member) for member in _members(self.stepwise)]
+        self.why_every_step = self._why_every_step()
+        self.see_every_step, self.in_rollout = self.why_every_step is not None, False
+
+    def _why_every_step(self) -> str | None:
+        for name, member in self.members:
+            if name not in OCCASIONAL:
+                given = member.function if isinstance(member, _FunctionCallback) else member
+                title = getattr(given, "__name__", type(given).__name__)
+                return f"the callback {title} sees every step; call it from Every or EveryNTimesteps instead"
         repeated = len({id(member) for _, member in self.members}) < len(self.members)
-        self.see_every_step = repeated or any(name not in OCCASIONAL for name, _ in self.members)
-        self.in_rollout = False
+        return "one callback is given twice" if repeated else None
 
     def start(self, agent: Any, local_names: dict[str, Any]) -> None:
         for callback in self.stepwise:

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from rl_agents.drivers.base import Driver, VectorStep, info_mask
 from rl_agents.rules.replay import Normalizer, VectorNormalizer
+from rl_envs.twins import Twin, require_vec_twins
 from rl_envs.wrappers import sb3_class
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ class VecEnvDriver(Driver):
 
     def is_current(self) -> bool:
         return self.env.unwrapped is self.inner and self.movement.has_same_layers(self._singles())
+
+    def twins(self) -> list[Twin]:
+        return require_vec_twins(self.env, originals=self.normalizer is not None)
 
     def has_masks(self) -> bool:
         env = self.env
@@ -54,7 +58,7 @@ class VecEnvDriver(Driver):
 
     def _copy_statistics(self, normalizer: Any) -> None:
         wrapper, space, first = self.vec_normalize, self.env.observation_space, 0
-        normalizer.reward_scale = (wrapper.ret_rms.var + wrapper.epsilon) ** -0.5 if wrapper.norm_reward else 1.0
+        normalizer.reward_scale = 1 / np.sqrt(wrapper.ret_rms.var + wrapper.epsilon) if wrapper.norm_reward else 1.0
         normalizer.reward_limit = wrapper.clip_reward if wrapper.norm_reward else math.inf
         if not wrapper.norm_obs:
             return
@@ -62,7 +66,7 @@ class VecEnvDriver(Driver):
             columns = slice(first, first := first + spaces.flatdim(part))
             if (statistics := wrapper.obs_rms if key is None else wrapper.obs_rms.get(key)) is not None:
                 normalizer.means[columns], normalizer.limits[columns] = statistics.mean.ravel(), wrapper.clip_obs
-                normalizer.scales[columns] = (statistics.var.ravel() + wrapper.epsilon) ** -0.5
+                normalizer.scales[columns] = 1 / np.sqrt(statistics.var.ravel() + wrapper.epsilon)
 
     def _observed(self, batch: Any) -> Any:
         """The observations that the rule is to get, after a step or a reset that gave `batch`."""

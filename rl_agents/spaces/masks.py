@@ -83,7 +83,7 @@ class Masks(Part, trusted=True):
             return
         seen = []
         for twin in {id(twin.source): twin for twin in twins}.values():
-            if (masks := twin.masks(self.source)) is None:
+            if twin.leaves is not None or (masks := twin.masks(self.source)) is None:
                 return
             states = np.arange(len(masks))
             seen.append(

@@ -87,7 +87,7 @@ class VectorReader(Reader):
 
     def __init__(self, observations: Observations, dtype: type, one_hot: bool) -> None:
         super().__init__(observations)
-        self.read = observations.flattened if one_hot else observations.numbers
+        self.one_hot, self.read = one_hot, observations.flattened if one_hot else observations.numbers
         length = observations.flat_size() if one_hot else len(observations.low)
         checks.size("an observation", length, MAX_DIMENSIONS)
         self.form, self.unchanged = Form(dtype, length), observations.is_box

@@ -2,13 +2,13 @@
 
 1. The code is the original: neither the env nor a wrapper runs anything but what its library wrote.
 2. The stand-in fits the spaces of the env and of every wrapper.
-3. It replays like a copy of the env.
+3. It replays like a copy of the env, and with the twins of any wrappers, like a copy of the env in those wrappers.
 
 The first two are tested at every call. A replay that passed is not repeated until the env's signature changes. A
 user's own class has no original to compare with, so its table is held to a much longer replay.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Hashable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -19,12 +19,29 @@ from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
 from rl_envs.finite import NEVER, FiniteEnv
 from rl_envs.mdp import FiniteMDP
-from rl_envs.twins.original import change_to, code_of
-from rl_envs.twins.replay import check_twin
+from rl_envs.twins.original import Code, change_to, code_of
+from rl_envs.twins.replay import check_twin, check_vec_twins
 from rl_envs.twins.tables import check_table, read_table
 from rl_envs.twins.twin import BanditTwin, FiniteTwin, NoStandIn, Twin, require_discrete
 from rl_envs.twins.users_dynamics import UsersTwin
-from rl_envs.wrappers import RENDERERS, only_watches, time_limit, time_limits, wrappers_of
+from rl_envs.twins.wrapped import WRAPPER_TWINS
+from rl_envs.twins.wrapped.rewards import RecorderTwin
+from rl_envs.twins.wrapped.vec_env import DummyVecEnvTwin, VecFrameStackTwin, VecNormalizeTwin
+from rl_envs.wrappers import (
+    RENDERERS,
+    TimeLimit,
+    only_watches,
+    records_episodes,
+    sb3_class,
+    time_limit,
+    vec_layers,
+    wrappers_of,
+)
+
+MAY_CHANGE = (
+    "the wrapper {} may change rewards, dynamics or observations, so the env's table may not describe it; pass "
+    "env.unwrapped to plan for the env inside"
+)
 
 
 class EnvTable(NamedTuple):
@@ -41,18 +58,56 @@ def twin_of(env: gym.Env[Any, Any]) -> Twin | None:
     Call it again whenever the env may have changed. It leaves the env and the global generators as they were.
     """
     try:
-        _check_wrappers(env)
-        _check_counters(env)
-        twin = _admit(env.unwrapped)
-        twin.check_compilable()
+        return require_twin(env)
     except NoStandIn:
         return None
+
+
+def require_twin(env: gym.Env[Any, Any], in_vec_env: bool = False) -> Twin:
+    """`twin_of`, which raises `NoStandIn` with the cause in place of giving None."""
+    wrappers = wrappers_of(env)
+    codes = _check_wrappers(wrappers, WRAPPER_TWINS, "the wrapper {} has no compiled twin")
+    _check_counters(wrappers)
+    bare = _admit(env.unwrapped)
+    bare.check_compilable()
+    if not (codes or in_vec_env):
+        return bare
+    twin = _wrap(bare, wrappers)
+    if codes:
+        _replay_once(codes, twin, lambda: check_twin(twin, env, lambda copy: _like(bare, copy)))
     return twin
+
+
+def require_vec_twins(envs: Any, originals: bool) -> list[Twin]:
+    """A twin for each env inside the wrappers of an SB3 `VecEnv`, or else `NoStandIn` with the cause.
+
+    :param originals: whether a `VecNormalize` is to give the steps from before it normalises them.
+    """
+    layers = vec_layers(envs)
+    kinds = [type(layer) for layer in layers]
+    for k, kind in enumerate(kinds, 1):
+        known = ("DummyVecEnv",) if k == len(kinds) else ("VecNormalize", "VecFrameStack")
+        if kind not in map(sb3_class, known):
+            raise NoStandIn(
+                f"the vector {'env' if k == len(kinds) else 'wrapper'} {kind.__name__} has no compiled twin"
+            )
+    if kinds.count(sb3_class("VecNormalize")) > 1:
+        raise NoStandIn("there is a second VecNormalize")
+    codes = [_check_code(layer, type(layer), "step_async", "step_wait") for layer in layers]
+    inside = [require_twin(env, in_vec_env=True) for env in layers[-1].envs]
+    twins = _wrap_vec(inside, layers, originals)
+
+    def make(copy: Any) -> list[Twin]:
+        alike = [_like(twin.layers()[-1], env) for twin, env in zip(inside, copy.unwrapped.envs, strict=False)]
+        return _wrap_vec(alike, vec_layers(copy), False)
+
+    _replay_once(codes, twins[0], lambda: check_vec_twins(twins[0], layers, make), len(twins))
+    return twins
 
 
 def table_of(env: gym.Env[Any, Any]) -> EnvTable:
     """The table of `env` and its wrappers as they are now. Raises `NoStandIn` with the cause if it has none."""
-    _check_wrappers(env, also=RENDERERS)
+    _check_wrappers(wrappers_of(env), RENDERERS, MAY_CHANGE)
     bare, limit = env.unwrapped, time_limit(env)
     kind, base = _twin_class(bare)
     if kind is not None and kind.has_table:
@@ -90,47 +145,86 @@ def _twin_class(env: Any) -> tuple[type[Twin] | None, type]:
 def _admit(env: Any) -> Twin:
     kind, base = _twin_class(env)
     if kind is None:
-        raise NoStandIn(f"{type(env).__name__} has no twin")
+        raise NoStandIn(f"{type(env).__name__} has no compiled twin; tabulate it, or write it as a Dynamics")
     code = _check_code(env, base, *kind.also_follows)
     twin = kind(env)  # which checks the spaces
-    if kind.needs_replay and (signature := twin.signature()) not in code.replayed and check_twin(twin):
-        code.replayed.add(signature)
+    if kind.needs_replay:
+        _replay_once([code], twin, lambda: check_twin(twin, env, lambda copy: _like(twin, copy)))
     return twin
 
 
-def _check_code(item: Any, base: type, *more: str) -> Any:
+def _replay_once(codes: list[Code], twin: Twin, replay: Callable[[], bool], *more: Hashable) -> None:
+    if (signature := (twin.signature(), *codes[1:], *more)) not in codes[0].replayed and replay():
+        codes[0].replayed.add(signature)
+
+
+def _like(bare: Twin, env: Any) -> Twin:
+    """An unchecked twin of `env` and its wrappers, with one of the same kind as `bare` innermost."""
+    return _wrap(type(bare)(env.unwrapped), wrappers_of(env))
+
+
+def _wrap(twin: Twin, wrappers: list[Any]) -> Twin:
+    for wrapper in reversed(wrappers):
+        if kind := RecorderTwin if records_episodes(wrapper) else WRAPPER_TWINS.get(type(wrapper)):
+            twin = _around(twin, kind, wrapper)
+    return twin
+
+
+def _wrap_vec(twins: list[Twin], layers: list[Any], originals: bool) -> list[Twin]:
+    twins = [_around(twin, DummyVecEnvTwin, layers[-1]) for twin in twins]
+    for wrapper in reversed(layers[:-1]):
+        if type(wrapper) is sb3_class("VecNormalize"):
+            members: list[Any] = []
+            twins = [_around(twin, VecNormalizeTwin, wrapper, members, originals) for twin in twins]
+        else:
+            twins = [_around(twin, VecFrameStackTwin, wrapper, i) for i, twin in enumerate(twins)]
+    return twins
+
+
+def _around(twin: Twin, kind: Callable[..., Twin], wrapper: Any, *more: Any) -> Twin:
+    try:
+        return kind(twin, wrapper, *more)
+    except NoStandIn:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise NoStandIn(f"the wrapper {type(wrapper).__name__} is not as its twin expects: {error!r}") from error
+
+
+def _check_code(item: Any, base: type, *more: str) -> Code:
     code = code_of(type(item), base, *more)
     if change := change_to(item, code):
-        raise NoStandIn(f"{change}, so the env's table may not describe it")
+        raise NoStandIn(f"{change}, so the env's table or twin may not describe it")
     return code
 
 
-def _check_wrappers(env: Any, also: tuple[type, ...] = ()) -> None:
-    bare = env.unwrapped
-    for wrapper in wrappers_of(env):
-        if not (only_watches(wrapper) or type(wrapper) in also):
-            raise NoStandIn(may_change(wrapper))
-        _check_code(wrapper, type(wrapper))
+def _check_wrappers(wrappers: list[Any], also: Container[type], refusal: str) -> list[Code]:
+    """Each must only watch, or be among `also`. Returns the code of the latter."""
+    codes = []
+    for wrapper in wrappers:
+        kind, watches = type(wrapper), only_watches(wrapper)
+        if not (watches or kind in also):
+            raise NoStandIn(refusal.format(kind.__name__))
+        code = _check_code(wrapper, kind)
+        codes += [] if watches else [code]
         for name, own in ("observation_space", wrapper._observation_space), ("action_space", wrapper._action_space):
-            if own is not None and own != getattr(bare, name):
-                kind = type(wrapper).__name__
-                raise NoStandIn(f"the {name} of {kind} is {own}, but the env inside has {getattr(bare, name)}")
+            if own is None or (kind in WRAPPER_TWINS and WRAPPER_TWINS[kind].changes == name):
+                continue
+            if own != (inside := getattr(wrapper.env, name)):
+                raise NoStandIn(f"the {name} of {kind.__name__} is {own}, but the env inside has {inside}")
+    return codes
 
 
 def may_change(wrapper: object) -> str:
     """Why an env has no table under `wrapper`."""
-    return (
-        f"the wrapper {type(wrapper).__name__} may change rewards, dynamics or observations, so the env's table may "
-        "not describe it; pass env.unwrapped to plan for the env inside"
-    )
+    return MAY_CHANGE.format(type(wrapper).__name__)
 
 
-def _check_counters(env: Any) -> None:
+def _check_counters(wrappers: list[Any]) -> None:
     """The fused loop counts an episode's steps once, in whole numbers, for all the wrappers."""
-    limits = time_limits(env)
+    limits = [wrapper for wrapper in wrappers if isinstance(wrapper, TimeLimit)]
     elapsed = {limit._elapsed_steps for limit in limits}
     counts = [limit._max_episode_steps for limit in limits] + [steps for steps in elapsed if steps is not None]
     if len(elapsed) > 1 or not all(isinstance(count, int | np.integer) and 0 <= count <= NEVER for count in counts):
         raise NoStandIn("its time limits do not count the same whole steps")
-    if elapsed - {None} and not all(vars(wrapper).get("_has_reset", True) for wrapper in wrappers_of(env)):
+    if elapsed - {None} and not all(vars(wrapper).get("_has_reset", True) for wrapper in wrappers):
         raise NoStandIn("only some of its wrappers have been reset")

@@ -18,10 +18,15 @@ class DiscreteActions(Part, trusted=True):
 
 class BoxActions(DiscreteActions):
     action: Array
+    low: Array
+    high: Array
+
+    def __init__(self, space: Any) -> None:
+        self.action, self.low, self.high = np.zeros(space.shape), space.low.astype(float), space.high.astype(float)
 
     def convert(self, action: Array) -> Array:
         for i in range(len(self.action)):
-            self.action[i] = action[i]
+            self.action[i] = min(max(action[i], self.low[i]), self.high[i])
         return self.action
 
 
@@ -82,7 +87,7 @@ def guarded(dynamics: Dynamics, observations: Any, actions: Any) -> Guard:
     kind = kinds[type(observations)]
     return kind(
         inner=dynamics,
-        actions=BoxActions(action=np.zeros(actions.shape)) if actions.shape else DiscreteActions(),
+        actions=BoxActions(actions) if actions.shape else DiscreteActions(),
         observation=np.zeros(
             math.prod(observations.shape), float if kind is MultiDiscreteGuard else observations.dtype
         ),

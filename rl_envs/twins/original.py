@@ -18,6 +18,7 @@ NOT_PART_OF_A_STEP = frozenset({"__init__", "render", "close", "restart"})  # `r
 MEANT_TO_BE_OVERRIDDEN = frozenset({"observe", "info"})
 
 _code_of = operator.attrgetter("__code__")
+SINGLE_DISPATCH = _code_of(functools.singledispatch(len))  # which all such functions share
 
 
 class Code:
@@ -95,6 +96,8 @@ class Code:
         value = vars(module)[name]
         if not callable(value) or isinstance(value, type | BuiltinFunctionType):
             return
+        if getattr(value, "__code__", None) is SINGLE_DISPATCH:
+            value = value.__wrapped__
         if isinstance(value, np.ufunc) and value.__name__ == name:
             return
         if is_home or not _is_users(module):

@@ -40,7 +40,7 @@ class Twin:
     """Compiled dynamics, and the means to move an env's state into them and back.
 
     Making one raises `NoStandIn` if it would not fit the env's spaces. The caller looks after the env's random
-    generator and its wrappers.
+    generator, and the wrappers that only watch.
     """
 
     also_follows: ClassVar[tuple[str, ...]] = ()
@@ -49,7 +49,7 @@ class Twin:
     """Whether its dynamics are other code than the env runs."""
     has_table: ClassVar[bool] = False
     """Whether it has an `mdp`."""
-    restored_by_a_seed: ClassVar[bool] = True
+    restored_by_a_seed = True
     """Whether a reset with a seed is known to leave nothing of earlier episodes."""
     dynamics: Dynamics
     source: object = None
@@ -58,9 +58,19 @@ class Twin:
     """If set, `dynamics.observe()` is a state of this table."""
     observe: Callable[[Array], Any] | None = None
     """Turns a batch of those states into observations, if they are not observations already."""
+    inner: Any = None
+    """If it is the twin of a wrapper, the twin of the env inside."""
+    leaves: Any = None
+    """If a wrapper changes observations, their pieces. `dynamics.observe()` is then all their numbers."""
+    statistics: tuple[Any, ...] = ()
+    """The wrapper's objects of which the dynamics keep a copy, and which no other twin may share."""
 
     def __init__(self, env: Any) -> None:
-        self.env = env
+        self.env, self.observation_space = env, env.observation_space
+
+    def layers(self) -> list[Any]:
+        """This twin and those inside it, outermost first."""
+        return [self] if self.inner is None else [self, *self.inner.layers()]
 
     def signature(self) -> Hashable:
         """Among envs that run the same code, one replay speaks for all whose twins have this signature."""
@@ -72,8 +82,10 @@ class Twin:
         usual = random is None or (
             type(random) is np.random.Generator and type(random.bit_generator) is np.random.PCG64
         )
-        if self.env.render_mode == "human" or not usual:
-            raise NoStandIn("it renders at each step, or draws from another kind of generator")
+        if self.env.render_mode == "human":
+            raise NoStandIn('with render_mode="human", the env renders at each step')
+        if not usual:
+            raise NoStandIn("the env draws from another kind of generator than NumPy's default")
 
     def masks(self, source: str | bool) -> Array | None:
         """For each state, the mask that the env gives there through `source`, "env" or "info", if that is known."""
