@@ -64,8 +64,8 @@ class BranchingField(Field):
     def step(self, action):
         observation, reward, arrived, late, info = super().step(action)
         if late:
-            info["timeout"] = True
-        return observation, reward, arrived, late, info
+            return observation, reward, arrived, True, info
+        return observation, reward, arrived, False, info
 
 
 CASES = {
