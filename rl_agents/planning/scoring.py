@@ -68,10 +68,10 @@ class ExactScorer:
         last = self.horizon or STEPS_BEFORE_SOLVING
         self._restart.call()
         if isinstance(policy, Solution) and policy.timetable is not None and policy.horizon is not None:
-            states = np.arange(distribution.n_states)
+            tables = policy.timetable.count_down(policy.horizon)
             last = self.horizon or max(last, policy.horizon)
             while distribution.count and distribution.step < min(last, policy.horizon):
-                self._follow(policy.timetable.at(states, policy.horizon - distribution.step), distribution.step + 1)
+                self._follow(next(tables), distribution.step + 1)
         self._follow(table, last)
         if self.horizon is not None or not distribution.count:
             return Score(distribution.total, distribution.running if distribution.count else 0.0)

@@ -1,5 +1,6 @@
 """What a planner returns. It acts and answers questions as an agent does."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,6 +27,17 @@ class Timetable(NamedTuple):
         """The actions in `states`. An episode that outlasts the plan acts as if all the time were left."""
         keys = states * self.span + np.where((steps_left > 0) & (steps_left < self.span), steps_left, self.span - 1)
         return self.actions[np.searchsorted(self.keys, keys, side="right") - 1]
+
+    def count_down(self, steps_left: int) -> Iterator[Array]:
+        """The actions in all states with that many steps left, then one fewer, and so on. It is one array, edited."""
+        states, lefts = np.divmod(self.keys, self.span)
+        table, order = self.at(np.arange(states[-1] + 1), steps_left), lefts.argsort()
+        bounds = lefts[order].searchsorted(np.arange(self.span + 1))
+        for left in range(steps_left, 0, -1):
+            yield table
+            if 1 < left < self.span:
+                undone = order[bounds[left] : bounds[left + 1]]
+                table[states[undone]] = self.actions[undone - 1]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -175,3 +175,11 @@ def test_large_lakes_where_waiting_longer_always_gains_a_little(planner, seed):
     found, nearly = planner(env, 1.0), solve(env, 1 - 1e-7)
     assert (nearly.v - 1e-6 <= found.v).all() and (found.v <= 1 + 1e-6).all()
     assert exact_return(found, env) == approx(found.start_value)
+
+
+@pytest.mark.parametrize(("env", "horizon"), [("FrozenLake8x8-v1", 60), ("rl_envs/Cliff-v0", 40), ("Taxi-v4", 1)])
+def test_counting_a_timetable_down_gives_what_looking_it_up_does(env, horizon):
+    solution = solve(env, horizon=horizon)
+    timetable, states = solution.timetable, np.arange(len(solution.v))
+    expected = [timetable.at(states, left).tolist() for left in range(horizon, 0, -1)]
+    assert [table.tolist() for table in timetable.count_down(horizon)] == expected
