@@ -14,7 +14,7 @@ from rl_agents.agents import registry
 from rl_envs.compiled import Part
 
 PACKAGES = {
-    "rl_agents": ["planning", "experiments", "viewer", "diagnosis", "figures"],
+    "rl_agents": ["planning", "experiments", "viewer", "diagnosis", "figures", "course"],
     "rl_envs": ["grids", "problems", "bandits", "vector"],
 }
 """The packages and subpackages whose `__all__` is public."""
@@ -30,7 +30,7 @@ SECTIONS = {
     "Schedules and features": ["rl_agents.schedules", "rl_agents.approximators.features"],
     "Planning": ["rl_agents.planning"],
     "Experiments": ["rl_agents.experiments", "rl_agents.figures"],
-    "Viewer and plots": ["rl_agents.viewer", "rl_agents.plots"],
+    "Viewer, plots and lessons": ["rl_agents.viewer", "rl_agents.plots", "rl_agents.course"],
     "Built-in envs": ["rl_envs.grids", "rl_envs.problems", "rl_envs.bandits", "rl_envs.registration"],
     "Your own env": ["rl_envs", "rl_agents.diagnosis"],
     "Your own algorithm": ["rl_agents.rules", "rl_agents.experience", "rl_agents.approximators", "rl_envs.compiled"],

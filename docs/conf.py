@@ -49,7 +49,7 @@ def add_sidebar(app, page, source):
     """List the manual in the order of the README's table, then the course and the reference."""
     if page == root_doc:
         source[0] += toctree("Manual", re.findall(r"^\| \[.*?\]\((docs/\S+|CHANGELOG)\.md\)", source[0], re.M))
-        source[0] += toctree("Course", ["examples/*"])
+        source[0] += toctree("Course", ["examples/README", "examples/[0-9]*"])
         source[0] += toctree("API reference", ["docs/reference/section-*"])
 
 

@@ -11,11 +11,12 @@ from sphinx.util.inventory import InventoryFile
 
 import rl_agents
 import rl_envs
-from rl_agents import diagnosis, experiments, figures, planning, viewer
+from rl_agents import course, diagnosis, experiments, figures, planning, viewer
 from rl_envs import bandits, grids, problems, vector
 
 ROOT = Path(__file__).parents[1]
-PUBLIC_MODULES = rl_agents, planning, experiments, viewer, diagnosis, figures, rl_envs, grids, problems, bandits, vector
+PUBLIC_MODULES = [rl_agents, course, diagnosis, experiments, figures, planning, viewer]
+PUBLIC_MODULES += [rl_envs, bandits, grids, problems, vector]
 
 
 @pytest.fixture
