@@ -148,7 +148,7 @@ class WatchViewer(Viewer):
         if any(not (run.is_bandit or is_prediction_agent(run.agent)) for run in learners):
             controls.append(switch("greedy episode", "y", lambda: self.set_greedy(not self.greedy), self.greedy))
         if learners and all(run.finished for run in learners):
-            controls.append(switch(f"learn {figure(learners[0].budget)} more", "return", self.go_on))
+            controls.append(switch(f"learn {figure(learners[0].budget)} more", "return", self.go_on, on=True))
         return controls
 
     def step(self) -> None:

@@ -10,12 +10,11 @@ from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 import rl_agents
-from rl_agents.plots.quantities import is_prediction_agent
+from rl_agents.plots.quantities import copy_env_for, is_prediction_agent
 from rl_agents.policies import current_mask
-from rl_agents.viewer.runs import Acting, Curve, Facts, Run, Setting, can_go_on, undo_changes
+from rl_agents.viewer.runs import BY_VISITS, Acting, Curve, Facts, Run, Setting, can_go_on, undo_changes
 from rl_envs.base import DynamicsEnv
 from rl_envs.compiled import Array
-from rl_envs.copying import copy_env
 from rl_envs.finite import FiniteEnv
 from rl_envs.grids import GridWorld
 from rl_envs.rendering.canvas import figure
@@ -82,7 +81,7 @@ def settings_of(run: Run) -> dict[str, Setting]:
     for name in "learning_rate", "epsilon":
         schedules, given = agent.learner.schedules.named.get(name), getattr(agent, name, None)
         if schedules and given is not None and (given or name == "epsilon"):
-            remark = "" if isinstance(given, int | float) else " by visits" if schedules[0].counts_visits else " now"
+            remark = "" if isinstance(given, int | float) else BY_VISITS if schedules[0].counts_visits else " now"
             found[name] = Setting(float(schedules[0].at(1)), given, remark)
     return found
 
@@ -153,7 +152,7 @@ class Learning(Run):
 
     def greedy(self) -> Run:
         """One episode of the policy that has been learned so far, with no exploring."""
-        run = Acting(f"{self.name}, greedy", self.agent, copy_env(self.env), None, deterministic=True)
+        run = Acting(f"{self.name}, greedy", self.agent, copy_env_for(self.agent, None), None, deterministic=True)
         run.limit = 1
         return run
 

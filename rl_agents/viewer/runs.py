@@ -19,6 +19,7 @@ from rl_envs.global_random import GlobalRandom
 from rl_envs.rendering.canvas import figure
 
 MAX_EPISODES = 10_000  # of which returns are kept
+BY_VISITS = " by visits"  # the remark on a setting that falls as a state is visited
 
 
 Facts = tuple[tuple[str, str], ...]

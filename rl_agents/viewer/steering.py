@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from rl_agents.viewer.buttons import Control, stepper, switch
-from rl_agents.viewer.runs import Run
+from rl_agents.viewer.runs import BY_VISITS, Run
 from rl_envs.copying import copy_env
 from rl_envs.grids import GridWorld, Tile
 from rl_envs.grids.tiles import PLAIN_TILES
@@ -91,8 +91,13 @@ class Steering:
                 undo.callback(run.move_to, old)
             undo.pop_all()
         first, self._edited = not self._edited, True
-        learns = any(run.learns for run in self.runs)
-        return ("Your env is unchanged: this is a copy" + ", and is now model.env" * learns + ".") * first
+        return self._advice() if first else ""
+
+    def _advice(self) -> str:
+        rates = [rate for run in self.runs if (rate := run.settings().get("learning_rate"))]
+        learns, slow = any(run.learns for run in self.runs), any(rate.remark == BY_VISITS for rate in rates)
+        words = "Your env is unchanged: this is a copy" + ", now at model.env" * learns
+        return words + "." + " α has fallen with visits, so set it to relearn quickly." * slow
 
     def _tile_after(self, old: Tile, grid: GridWorld, name: str | None) -> Tile:
         """What placing the tile `name`, or with None the reward, makes of `old`. A second click takes it away."""

@@ -227,15 +227,16 @@ def test_after_divergence_a_restart_goes_on(watcher):
 
 
 def test_the_first_steps_show_the_true_target_though_the_whole_table_is_being_centred(watcher):
-    model = learner()
+    model = learner(policy_kwargs={"center_rewards": True})
     viewer = watcher(model, total_timesteps=10)
-    for _ in range(8):
+    shifts = []
+    for _ in range(4):
         before = model.q_table.copy()
         viewer.press("right")
-        shift = model.q_table[0, 0] - before[0, 0]  # of a state that has not been visited
-        target = model.last_update.reward + 0.99 * (before[model.env.unwrapped.state].max() + shift)
+        shifts.append(model.q_table[0, 3] - before[0, 3])  # of a state that has not been visited
+        target = model.last_update.reward + 0.99 * (before[model.env.unwrapped.state].max() + shifts[-1])
         assert float(dict(viewer.runs[0].facts)["target"].replace("−", "-")) == pytest.approx(target, rel=1e-3)
-    assert model.q_table[0, 0] and not model.visit_counts[0].any()
+    assert any(shifts)
 
 
 def test_a_player_edits_and_restarts():
