@@ -12,7 +12,6 @@ function add(parent, tag, className = "") {
 
 function render({ model, el }) {
   const root = Object.assign(add(el, "div", "rl-viewer"), { tabIndex: 0, hidden: true });
-  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take A for "insert a cell"
   const picture = add(root, "canvas"), rows = add(root, "div"), message = add(root, "div", "rl-message");
   const hideStill = add(root, "style");
   picture.height = 0;
@@ -86,7 +85,7 @@ function render({ model, el }) {
   root.onkeydown = (event) => {
     const key = KEYS[event.key] ?? (event.key.length === 1 && event.key);
     if (!key || event.ctrlKey || event.metaKey || event.altKey || (key === "return" && event.shiftKey)) return;
-    event.stopPropagation();
+    event.stopPropagation(); // or Jupyter would take A for "insert a cell"
     if (event.target !== root && ["space", "return"].includes(key)) return; // these press the button in focus
     event.preventDefault();
     if (!(event.repeat && waiting)) give(key);

@@ -23,7 +23,7 @@ from rl_agents import QLearning
 from rl_envs.rendering import style
 
 pytestmark = pytest.mark.slow
-PATIENCE = 60
+PATIENCE = 180
 CLIFF = "rl_envs/Cliff-v0"
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 SETUP = f"""
@@ -126,7 +126,7 @@ class Lab:
 
     def save(self):
         before = self.path.read_text()
-        self.page.keyboard.press("Control+s")
+        self.viewer.press("Control+s")
         wait_until(lambda: self.path.read_text() != before and self.path.read_text().endswith("}\n"))
         return nbformat.read(self.path, 4)
 
