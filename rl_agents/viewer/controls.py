@@ -18,7 +18,7 @@ from rl_envs.rendering.canvas import Point, figure
 OVERLAY_KEYS = {"v": "values", "q": "q", "n": "visits", "t": "traces", "e": "error"}
 SYNONYMS = {"+": "up", "=": "up", "-": "down", "enter": "return"}
 BUSY = 0.7  # the share of a frame for advancing and drawing; the rest is for the screen
-LEAST_WORK = 0.003  # seconds
+LEAST_WORK = 0.2  # the share for advancing, however long drawing takes
 
 
 class Viewer:
@@ -123,7 +123,8 @@ class WatchViewer(Viewer):
         return self.pace is not self._own_pace
 
     def update(self, elapsed: float, fps: float = 60) -> None:
-        self._advance(lambda: self.pace.run(self.dashboard, elapsed, max(LEAST_WORK, BUSY / fps - self._drawing)))
+        allowed = max(LEAST_WORK / fps, BUSY / fps - self._drawing)
+        self._advance(lambda: self.pace.run(self.dashboard, elapsed, allowed))
 
     def _advance(self, how: Callable[[], None]) -> None:
         try:

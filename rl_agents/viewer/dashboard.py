@@ -155,13 +155,13 @@ class Dashboard:
         extras = HEADER + LEGEND + FACTS * self.facts + 1.5 + (CHART + 1) * self.curves
         return max(560, width * scale) * count + unit * (count + 1), height * scale + extras * unit
 
-    def advance(self, steps: int) -> None:
-        """Advance every run. A few steps are taken one at a time, so that they leave a trail.
+    def advance(self, steps: int, trail: bool = True) -> None:
+        """Advance every run. A few steps are taken one at a time, if they are to leave a `trail`.
 
         Beside an agent that learns, which may take millions of steps, the other runs take only one.
         """
         learning = any(panel.run.learns and not panel.run.finished for panel in self.panels)
-        for count in [1] * steps if steps <= 8 else [steps]:
+        for count in [1] * steps if steps <= 8 and trail else [steps]:
             for panel in self.panels:
                 if not panel.run.finished:
                     panel.run.advance(count if panel.run.learns == learning else min(count, 1))

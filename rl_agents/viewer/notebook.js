@@ -82,14 +82,17 @@ function render({ model, el }) {
   }
 
   picture.onclick = (event) => give([event.offsetX / picture.clientWidth, event.offsetY / picture.clientHeight]);
-  root.onkeydown = (event) => {
-    const key = KEYS[event.key] ?? (event.key.length === 1 && event.key);
-    if (!key || event.ctrlKey || event.metaKey || event.altKey || (key === "return" && event.shiftKey)) return;
-    event.stopPropagation(); // or Jupyter would take A for "insert a cell"
-    if (event.target !== root && ["space", "return"].includes(key)) return; // these press the button in focus
+
+  // This hears a key before Jupyter, which would take X for "cut the cell". It leaves Jupyter Ctrl+S and Shift+Enter.
+  function onKey(event) {
+    const key = KEYS[event.key] ?? (event.key.length === 1 && event.key), path = event.composedPath();
+    const modified = event.ctrlKey || event.metaKey || event.altKey || (key === "return" && event.shiftKey);
+    if (!key || modified || !path.includes(root)) return;
+    event.stopPropagation();
+    if (path[0] !== root && ["space", "return"].includes(key)) return; // these press the button in focus
     event.preventDefault();
     if (!(event.repeat && waiting)) give(key);
-  };
+  }
 
   const sight = new IntersectionObserver((entries) => {
     visible = entries.at(-1).isIntersecting;
@@ -98,12 +101,14 @@ function render({ model, el }) {
   const size = new ResizeObserver(ask);
   sight.observe(el);
   size.observe(el);
+  window.addEventListener("keydown", onKey, true);
   document.addEventListener("visibilitychange", ask);
   model.on("msg:custom", receive);
   return () => {
     clearTimeout(timer);
     sight.disconnect();
     size.disconnect();
+    window.removeEventListener("keydown", onKey, true);
     document.removeEventListener("visibilitychange", ask);
     model.off("msg:custom", receive);
   };

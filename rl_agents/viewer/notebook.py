@@ -20,8 +20,8 @@ from rl_agents.viewer.window import COMPILING
 from rl_envs.compiled import compiling_through
 from rl_envs.rendering import canvas
 
-FPS = 25
-WIDTH, LEAST_WIDTH, MOST_WIDTH = 960, 720, 1200  # in the page's pixels
+FPS, LEAST_FPS = 25, 10  # frames a second: at most, and when the runs take all the time that they can get
+WIDTH, LEAST_WIDTH, MOST_WIDTH, MOST_HEIGHT = 960, 720, 1200, 600  # in the page's pixels
 TEXT_SIZE = 14
 SAVE_EVERY = 3  # seconds
 UNWATCHED_SECONDS, UNWATCHED_STEPS = 20, 1000
@@ -47,7 +47,7 @@ def new_widget() -> Any:
         _css = Path(__file__).with_suffix(".css").read_text("utf-8")
 
         def __repr__(self) -> str:
-            return ""  # what is shown above the saved picture where there is no widget
+            return "Run this cell in Jupyter to steer it."  # above the saved picture, where there is no widget
 
     return Board()
 
@@ -122,7 +122,7 @@ class NotebookView:
                 viewer.press(given)
             else:
                 viewer.click((given[0] * self._surface.width, given[1] * self._surface.height))
-        viewer.update(elapsed, FPS)
+        viewer.update(elapsed, LEAST_FPS)
         image, data = self._draw(min(max(width, LEAST_WIDTH), MOST_WIDTH), min(max(ratio, 1), 2)), io.BytesIO()
         image.save(data, "JPEG", quality=90, subsampling=0)  # several times faster than PNG
         controls = [[(each.label, [b[:2] for b in each.buttons], each.on) for each in row] for row in viewer.controls()]
@@ -134,7 +134,7 @@ class NotebookView:
 
     def _draw(self, width: float, ratio: float) -> Image.Image:
         """The dashboard, `width` of the page's pixels wide, with `ratio` of the screen's pixels to each."""
-        size = round(width * ratio), round(width * ratio * (0.6 if len(self.viewer.runs) == 1 else 0.75))
+        size = round(width * ratio), round(min(0.7 * width, MOST_HEIGHT) * ratio)
         if size != self._surface.size:
             self._surface = canvas.blank(size)
         self.viewer.draw(self._surface, TEXT_SIZE * ratio)

@@ -7,6 +7,7 @@ from rl_agents.viewer.dashboard import Dashboard
 from rl_envs.rendering import canvas
 
 SPEEDS = (1, 2, 4, 8, 15, 30, 60, 240, 1e3, 1e4, 1e5, 1e6, math.inf)
+MOST_WITH_TRAIL = 480  # single steps cost so much more that a slow computer would never get past them
 
 
 class Pace:
@@ -29,7 +30,7 @@ class Pace:
         self._due = min(self._due + self.speed * max(elapsed, 1e-9), self._most + 0.999)
         if steps := int(self._due):
             start = time.perf_counter()
-            dashboard.advance(steps)
+            dashboard.advance(steps, trail=self.speed <= MOST_WITH_TRAIL)
             self._due -= steps
             affordable = steps * allowed / (time.perf_counter() - start + 1e-9)
             self._most = max(1.0, self._most / 2, min(affordable, max(2 * steps, self._most)))

@@ -1,4 +1,4 @@
-"""The widget in a real JupyterLab, in a real browser; and the same notebook run with nobody watching."""
+"""The widget in JupyterLab and in Jupyter Notebook, in a real browser; and a notebook that is run with nobody watching."""
 
 import base64
 import io
@@ -66,8 +66,10 @@ def home(tmp_path_factory):
             patch.delenv(name, raising=False)
         for name in "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR":
             patch.setenv(name, str(folder / name))
-        patch.setenv("JUPYTER_PATH", str(distribution("anywidget").locate_file("../../../share/jupyter")))
-        patch.setenv("JUPYTERLAB_DIR", os.environ["JUPYTER_PATH"] + "/lab")
+        prefix = distribution("notebook").locate_file("../../..")  # which may not be that of this Python
+        patch.setenv("JUPYTER_PATH", str(prefix / "share/jupyter"))
+        patch.setenv("JUPYTER_CONFIG_PATH", str(prefix / "etc/jupyter"))
+        patch.setenv("JUPYTERLAB_DIR", str(prefix / "share/jupyter/lab"))
         yield folder
 
 
@@ -77,23 +79,25 @@ def server(home):
     options = "--no-browser --allow-root --ip=127.0.0.1 --port=0 --LabApp.extension_manager=readonly"
     offline = "--LabApp.news_url=None --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
     command = [sys.executable, "-m", "jupyterlab", *options.split(), *offline.split()]
+    command += [f"--{app}.expose_app_in_browser=True" for app in ("LabApp", "JupyterNotebookApp")]
     with subprocess.Popen(command, cwd=home, env=os.environ | {"JUPYTER_TOKEN": token}) as process:
         try:
             facts = home / f"JUPYTER_RUNTIME_DIR/jpserver-{process.pid}.json"
             port = json.loads(wait_until(lambda: facts.exists() and facts.read_text()))["port"]
-            yield f"http://127.0.0.1:{port}/doc/tree/{{}}?token={token}"
+            yield f"http://127.0.0.1:{port}/{{}}?token={token}"
         finally:
             process.terminate()
 
 
-class Lab:
+class OpenNotebook:
     """One notebook, open in the browser."""
 
     def __init__(self, page, address, path, cells):
         self.page, self.path = page, path
         nbformat.write(notebook_of(*cells), path)
-        page.goto(address.format(path.name))
-        expect(page.locator("#jp-main-statusbar")).to_contain_text(re.compile(r"Python 3.* \| Idle"))
+        page.goto(address)
+        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+        page.wait_for_function(f"{kernel}?.status === 'idle'")
         self.viewer = page.locator(".rl-viewer")
 
     def run(self, index):
@@ -132,25 +136,28 @@ class Lab:
 
 
 @pytest.fixture
-def lab(server, home, request):
+def opened(server, home, request):
     browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert browser, "driving the widget needs Chromium"
+    name = f"{request.node.name}.ipynb"
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=browser, args=QUIET.split())
         page = chromium.new_page(viewport={"width": 1200, "height": 1400})
         page.set_default_timeout(PATIENCE * 1000)
-        yield lambda *cells: Lab(page, server, home / f"{request.node.name}.ipynb", cells)
+        yield lambda app, *cells: OpenNotebook(page, server.format(f"{app}/{name}"), home / name, cells)
         page.screenshot(path=home / f"{request.node.name}.png")
         chromium.close()
 
 
-def test_steering_an_agent_while_other_cells_use_it(lab):
-    notebook = lab(
+def test_steering_an_agent_while_other_cells_use_it(opened):
+    notebook = opened(
+        "doc/tree",
         SETUP + "watch(model, total_timesteps=20_000, paused=True)",
         "print(model.num_timesteps, model.q_table.sum(), model.gamma, model.learning_rate, model.epsilon)",
         "print(model.env.unwrapped.layout[2], env.unwrapped.layout[2], solve(model.env).start_value)",
         "model.epsilon = 0.37\nprint(model.learn(100, reset_num_timesteps=False).num_timesteps)",
+        "import time\nbefore = model.num_timesteps\ntime.sleep(1)\nprint(model.num_timesteps - before, 'steps')",
     )
     output = notebook.run(0)
     notebook.shows("α 0.5")
@@ -171,7 +178,9 @@ def test_steering_an_agent_while_other_cells_use_it(lab):
     notebook.viewer.scroll_into_view_if_needed()
     notebook.shows("ε 0.37")
 
-    notebook.press(*["up"] * 9, "space")
+    notebook.press("space")
+    expect(notebook.run(4)).to_have_text("0 steps")  # it waits for a cell, and then goes on
+    notebook.press(*["up"] * 9)
     notebook.shows("learn 20k more")
     expect(notebook.run(1)).to_contain_text("20000 ")
     picture = saved_picture(notebook.save().cells[0])
@@ -180,14 +189,16 @@ def test_steering_an_agent_while_other_cells_use_it(lab):
     wait_until(lambda: "40000 " in notebook.run(1).inner_text())
 
 
-def test_playing(lab):
-    notebook = lab(SETUP + "returns = play(env, model)", "print(returns, model.num_timesteps)")
+def test_playing_in_jupyter_notebook(opened):
+    notebook = opened(
+        "notebooks", SETUP + "returns = play(env, model)", "print(returns, model.num_timesteps, model.epsilon)"
+    )
     notebook.run(0)
     notebook.press("up")
-    for key in ["ArrowRight"] * 11 + ["ArrowDown"]:
+    for key in ["x"] + ["ArrowRight"] * 11 + ["ArrowDown"]:
         notebook.page.keyboard.press(key)
     notebook.shows("next episode")
-    expect(notebook.run(1)).to_contain_text("[-13.0] 13")
+    expect(notebook.run(1)).to_contain_text("[-13.0] 13 0.2")
 
 
 def test_with_nobody_watching_each_cell_ends_with_a_picture_of_the_result(home):
