@@ -1,4 +1,4 @@
-"""The widget in JupyterLab and in Jupyter Notebook, in a real browser; and a notebook that is run with nobody watching."""
+"""The widget in JupyterLab and Jupyter Notebook, in a real browser; and a notebook that is run with nobody watching."""
 
 import base64
 import io
