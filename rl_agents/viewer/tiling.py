@@ -15,7 +15,7 @@ from rl_envs.compiled import Array
 from rl_envs.rendering.other_envs import FrameScene
 from rl_envs.rendering.style import PAPER
 
-WIDTH, NARROWEST = 1280, 320
+WIDTH, NARROWEST, SMALLEST_TEXT = 1280, 320, 11  # pixels
 MAX_STEPS = 200
 
 
@@ -26,7 +26,9 @@ def tiled_gif(runs: Sequence[Run]) -> bytes:
     rows = math.ceil(len(runs) / math.ceil(math.sqrt(1.5 * len(runs) * height / width)))
     columns, fps = math.ceil(len(runs) / rows), min(MAX_FPS, runs[0].usual_speed)
     width = round(min(width, max(WIDTH / columns, NARROWEST)))
-    films = [Camera(board, width, fps).steps(board, None, MAX_STEPS) for board in boards]
+    camera = Camera(boards[0], width, fps)
+    camera.unit = max(camera.unit, SMALLEST_TEXT)
+    films = [camera.steps(board, None, MAX_STEPS) for board in boards]
 
     def frames() -> video.Frames:
         tiles: list[Array] = []

@@ -36,7 +36,7 @@ figure {{ margin: 1rem 0; }}
 .table {{ overflow-x: auto; }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; }}
 th {{ border-bottom: 2px solid #1c2230; }}
-th, td {{ padding: .25rem .8rem; vertical-align: top; }}
+th, td {{ vertical-align: top; }}
 td:first-child, td[style$=right] {{ white-space: nowrap; }}
 tbody tr:nth-child(even) {{ background: #f4f4f1; }}
 </style>

@@ -16,6 +16,7 @@ from rl_envs.notebook import as_text
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 ABSENT = "-"
+PADDING = "padding: .25em .8em"  # not every notebook gives cells any
 
 
 class TextTable(NamedTuple):
@@ -45,7 +46,7 @@ class TextTable(NamedTuple):
         def line(tag: str, row: Sequence[str]) -> str:
             sides = ["left"] * self.n_names + ["right"] * len(row)
             pairs = zip(sides, row, strict=False)
-            cells = (f'<{tag} style="text-align: {side}">{escaped(cell)}</{tag}>' for side, cell in pairs)
+            cells = (f'<{tag} style="{PADDING}; text-align: {side}">{escaped(cell)}</{tag}>' for side, cell in pairs)
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "\n".join(line("td", row) for row in self.rows)
