@@ -19,7 +19,7 @@ from rl_envs.rendering.other_envs import FrameScene, scene_for
 from rl_envs.rendering.style import FAINT, INK, MUTED, PAPER, RED, SERIES
 
 HEADER, LEGEND, FACTS, CHART = 2.2, 2.0, 1.5, 12  # heights, in units of text
-STACKED_TEXT = 0.8  # the size of the panels' text where there are several rows of them
+SMALL_TEXT, NARROW = 0.8, 30  # the panels' text is smaller if they are stacked, or less than this many units wide
 BOARDS_BESIDE_CHART = 0.68  # of the width
 
 
@@ -182,10 +182,10 @@ class Dashboard:
             draw_curves(surface, chart, [run.curve() for run in self.charted], [run.name for run in self.charted], unit)
         rows = math.ceil(count / columns)
         width, height = (boards.width + unit) / columns - unit, boards.height / rows
+        text = unit * (SMALL_TEXT if rows > 1 or width < NARROW * unit else 1)
         for index, layers in enumerate(on_one_scale([panel.layers for panel in self.panels])):
             row, column = divmod(index, columns)
             place = Rect(boards.x + column * (width + unit), boards.y + row * height, width, height)
-            text = unit * (STACKED_TEXT if rows > 1 else 1)
             self.panels[index].draw(surface, place, layers, text, index if count > 1 else None, self.facts)
 
     def _arrange(self, area: Rect, unit: float) -> tuple[int, Rect, Rect]:
@@ -193,7 +193,7 @@ class Dashboard:
         (width, height), count, ways = self.panels[0].natural_size, len(self.panels), []
         for columns in {1, math.ceil(count / 2), count}:
             rows = math.ceil(count / columns)
-            words = (HEADER + LEGEND + FACTS * self.facts) * unit * rows * (STACKED_TEXT if rows > 1 else 1)
+            words = (HEADER + LEGEND + FACTS * self.facts) * unit * rows * (SMALL_TEXT if rows > 1 else 1)
             gaps, widest = unit * (columns - 1), area.width * BOARDS_BESIDE_CHART
             for beside in False, self.curves:
                 room = (widest, area.height) if beside else (area.width, area.height - CHART * unit * self.curves)

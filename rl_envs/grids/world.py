@@ -14,7 +14,7 @@ from rl_envs.finite import FiniteEnv
 from rl_envs.fixed import FixedDict, FixedList
 from rl_envs.grids.layout import Layout, LayoutReader, Rows, characters
 from rl_envs.grids.table import Rules, grid_table
-from rl_envs.grids.tiles import FALL_REWARD, Tile, tile_set
+from rl_envs.grids.tiles import FALL_REWARD, Tile, name_of, tile_set
 from rl_envs.mdp import FiniteMDP, check_size
 from rl_envs.settings import flag, number, one_of, whole
 
@@ -105,9 +105,10 @@ class GridWorld(FiniteEnv):
         table, later_tables = grid_table(rows, rules), self._later_tables(rules) if changes else None
         super().__init__(table, render_mode, self._observation_space(), later_tables)
 
-    def with_tile(self, row: int, column: int, tile: Tile) -> Self:
-        """A copy of this grid, in the same state, with `tile` in one cell from now on and in every other layout."""
+    def with_tile(self, row: int, column: int, tile: Tile | str) -> Self:
+        """A copy of this grid, in the same state, with a `Tile`, or the tile of that name, in one of its cells."""
         row, column = whole("row", row, 0, self.shape[0] - 1), whole("column", column, 0, self.shape[1] - 1)
+        tile = tile if isinstance(tile, Tile) else self.tiles[one_of("tile", name_of(tile), self.tiles)]
         unused = (name for name in map(chr, itertools.count(ord("A"))) if name.isupper() and name not in self.tiles)
         name = next((name for name, known in self.tiles.items() if known == tile), None) or next(unused)
         grid, tiles = copy.copy(self), FixedDict({**self.tiles, name: tile})

@@ -110,7 +110,7 @@ def test_a_grid_with_another_tile_is_the_one_that_its_layout_makes(name):
     settings = {"maze": "blocking"} if name == "DynaMaze" else {"slip": 0.1}
     original, random = gym.make(f"rl_envs/{name}-v0", **settings).unwrapped, np.random.default_rng(0)
     grid, cells = original, {step: [list(row) for row in rows] for step, rows in original._layouts.items()}
-    for letter, tile in ("#", original.tiles["#"]), ("G", original.tiles["G"]), ("Z", Tile(-3.0, kind="floor")):
+    for letter, tile in ("#", "#"), ("G", "g"), ("Z", Tile(-3.0, kind="floor")):
         row, column = random.integers(2), random.integers(3)
         grid = grid.with_tile(row, column, tile)
         for rows in cells.values():
