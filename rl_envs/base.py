@@ -2,19 +2,22 @@
 
 import math
 import operator
+import sys
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rl_envs import notebook
 from rl_envs.compiled import Array
 from rl_envs.dynamics import Dynamics
 from rl_envs.fixed import FixedAttributes, is_built_in
 from rl_envs.settings import one_of, whole
 
-notebook.show_through_wrappers()
+if "IPython" in sys.modules:
+    from rl_envs.notebook import show_through_wrappers
+
+    show_through_wrappers()
 
 
 class ClassicEnv(FixedAttributes, gym.Env[Any, Any]):
@@ -108,7 +111,9 @@ class ClassicEnv(FixedAttributes, gym.Env[Any, Any]):
         return f"{type(self).__name__}(observations {self.observation_space}, actions {self.action_space})"
 
     def _repr_html_(self) -> str:
-        return notebook.env_html(self)
+        from rl_envs.notebook import env_html
+
+        return env_html(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_renderer": None, "_in_vector_env": False}

@@ -1,4 +1,4 @@
-"""How a notebook shows an env. IPython is never imported here: without it, there is no notebook."""
+"""How a notebook shows an env, and the pieces of HTML that other displays share."""
 
 import base64
 import html
@@ -67,7 +67,7 @@ def _state(bare: Any) -> str:
 
 def show_through_wrappers() -> None:
     """Tell IPython that the wrappers of `gym.make` look like the env inside, where that is one of ours."""
-    if "IPython" in sys.modules and (ipython := sys.modules["IPython"].get_ipython()) is not None:
+    if (ipython := sys.modules["IPython"].get_ipython()) is not None:
         for wrapper in (*WATCHERS, *RENDERERS):
             ipython.display_formatter.formatters["text/html"].for_type(wrapper, _wrapped_html)
 

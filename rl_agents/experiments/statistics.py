@@ -30,7 +30,7 @@ def mean(values: Any) -> Estimate:
     first, n = values[..., :1], values.shape[-1]
 
     def resampled(batch: int, size: int) -> np.ndarray:
-        return first + (values - first) @ _times_picked(n, batch, size).T / n
+        return first + (values - first) @ _times_picked(n, batch, size).astype(float).T / n
 
     return _estimate(values.mean(-1), resampled, 1, n)
 
@@ -44,7 +44,8 @@ def interquartile_mean(scores: Sequence[Any]) -> Estimate:
         return np.sort(pooled)[..., table.size // 4 : table.size - table.size // 4].mean(-1)
 
     def resampled(batch: int, size: int) -> np.ndarray:
-        return middle(np.hstack([row[picks] for row, picks in zip(table, _picks(n_envs, n, batch, size), strict=True)]))
+        picks = np.random.default_rng(batch).integers(n, size=(n_envs, size, n))
+        return middle(np.hstack([row[each] for row, each in zip(table, picks, strict=True)]))
 
     return _estimate(middle(table.ravel()), resampled, n_envs, n)
 
@@ -68,16 +69,14 @@ def student_quantile(degrees: int) -> float:
     return math.sqrt(degrees) * math.tan(np.interp(0.95 * area[-1], area, edges))
 
 
-def _picks(n_envs: int, n: int, batch: int, size: int) -> np.ndarray:
-    """[envs, size, n]: the runs in each resample of a batch."""
-    return np.random.default_rng(batch).integers(n, size=(n_envs, size, n))
-
-
-@functools.lru_cache(1)  # every mean of a comparison is over the same number of runs
+@functools.lru_cache(16)  # every mean of a comparison is over the same number of runs
 def _times_picked(n: int, batch: int, size: int) -> np.ndarray:
-    """[size, n]: how often each resample holds each run."""
-    places = _picks(1, n, batch, size)[0] + n * np.arange(size)[:, None]
-    return np.bincount(places.ravel(), minlength=size * n).reshape(size, n).astype(float)
+    """[size, n]: how often each resample of a batch holds each run. A few rows at a time stay in the CPU's cache."""
+    random, counts = np.random.default_rng(batch), np.empty((size, n), np.uint8)
+    for rows in np.array_split(counts, min(size, 1 + counts.size // 2**14)):
+        places = random.integers(n, size=rows.shape) + n * np.arange(len(rows))[:, None]
+        rows[:] = np.bincount(places.ravel(), minlength=rows.size).reshape(rows.shape)
+    return counts
 
 
 def _estimate(value: Any, resampled: Callable[[int, int], np.ndarray], n_envs: int, n: int) -> Estimate:

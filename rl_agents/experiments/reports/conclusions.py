@@ -94,12 +94,10 @@ def _final_policies(final: Ranking, first: Outcome) -> str:
         scale = "That is optimal."
     elif top <= first.random:
         scale = f"That is no better than random actions, which earn {figure(first.random)}."
+    elif first.exact:
+        scale = f"The optimum is {figure(first.optimal)}."
     else:
-        scale = (
-            f"The optimum is {figure(first.optimal)}."
-            if first.exact
-            else f"Random actions earn {figure(first.random)}."
-        )
+        scale = f"Random actions earn {figure(first.random)}."
     score, others = f"{figure(top)} {first.unit}", final.order[len(final.best) :]
     if not others:
         tie = "ends with a policy that earns" if len(final.best) == 1 else "tie: their final policies earn"
