@@ -38,7 +38,7 @@ class Update(NamedTuple):
 
 def last_update(learner: Learner) -> Update:
     first, states = learner.interactions[0], learner.states
-    action = states.actions.to_env(first.action.data)[0] if states.chosen is None else None
+    action = states.actions.to_env(first.action.data[0]) if states.chosen is None else None
     return Update(action, first.reward, learner.estimate.last_error, first.terminated, first.truncated)
 
 

@@ -113,7 +113,7 @@ class Predictor:
                 states.put_rest(self.batch.inputs, 0, observation, states.mask_for(observation, mask), None, False)
             if not (self._kernels.get("predict") or self.kernel("predict"))(1, 1 if deterministic else 0):
                 raise states.observations.outside(observation)
-            return self.actions[0] if self._plain_actions else states.actions.to_env(self.actions[:1])[0]
+            return self.actions[0] if self._plain_actions else states.actions.to_env(self.actions[0])
 
     def ask(self, method: str, observation: Any, masks: Any = None, *arguments: int) -> Array:
         """What that method of `BatchPredictor` gives, for one observation or for each of a batch."""

@@ -106,7 +106,7 @@ class StepwiseRunner:
         """Indexed by env, its action."""
 
     def __getitem__(self, i: int) -> Any:
-        return self.states.actions.to_env(self.buffer.actions.data[i : i + 1])[0]
+        return self.states.actions.to_env(self.buffer.actions.data[i])
 
     def actions(self) -> Array:
         """The actions of all the envs."""

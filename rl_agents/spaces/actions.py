@@ -27,7 +27,7 @@ class Actions:
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box):
             raise ValueError(f"the action space must be Discrete, MultiDiscrete, MultiBinary or Box, not {space}")
         self.space: Any = space
-        self.continuous = isinstance(space, spaces.Box)
+        self.continuous, self._is_flat = isinstance(space, spaces.Box), len(space.shape or ()) == 1
         self.n, self.start = (int(space.n), int(space.start)) if isinstance(space, spaces.Discrete) else (0, 0)
         checks.size("an action", math.prod(space.shape or ()), MAX_ACTIONS)
         self.low, self.high = bounds(space)
@@ -53,14 +53,15 @@ class Actions:
             self.combinations = np.arange(self.n)[:, None] // self.strides % self.counts
             self.form = Form(np.int64, None, self.n)
 
-    def to_env(self, batch: Array) -> Array:
-        """A new array of actions for the env. Continuous ones are clipped to the space."""
+    def to_env(self, chosen: Array) -> Array:
+        """A rule's action, or a batch of them, as a new array for the env. Continuous ones are clipped to the space."""
         if self.combinations is not None:
-            batch = self.combinations[batch]
+            chosen = self.combinations[chosen]
         elif self.n:
-            return batch + self.start
-        inside = np.minimum(np.maximum(batch, self.low), self.high) if self.continuous else batch + self.low
-        return inside.astype(self.space.dtype, copy=False).reshape(len(batch), *self.space.shape)
+            return chosen + self.start
+        inside = np.minimum(np.maximum(chosen, self.low), self.high) if self.continuous else chosen + self.low
+        typed = inside.astype(self.space.dtype, copy=False)
+        return typed if self._is_flat else typed.reshape(chosen.shape[:-1] + self.space.shape)[()]
 
     def contains(self, numbers: Array) -> Any:
         """Which rows of an env's actions [actions, numbers] are in the space. A Box's bounds are not enforced."""
