@@ -14,13 +14,38 @@ from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
-from measure import Result, seconds
+from deep_peers import pendulum
+from measure import Result, python, seconds
 
 import rl_agents
+from rl_envs.compiled.kernel import processor
 
 ENV = "CartPole-v1"
-TARGETS = {"A2C": (50, 200), "PPO": (20, 55), "DQN": (20, 50)}
+HERE = Path(__file__).parent
+TARGETS = {"A2C": (300, 600), "PPO": (75, 150), "DQN": (90, 200)}
 STEPS = {"A2C": (1_000_000, 2_000), "PPO": (204_800, 4_096), "DQN": (400_000, 4_000)}  # ours, and SB3's
+
+# What holds each library to a width of vector. XLA's limit does not reach the matrix products of YNNPACK, which is
+# therefore turned off, or those of oneDNN, which has its own. On AMD's processors MKL ignores its limit and uses AVX2.
+NO_YNNPACK = "--xla_cpu_experimental_ynn_fusion_type="
+LIMITS = {
+    "AVX2": dict(
+        NUMBA_CPU_NAME="haswell",
+        NUMBA_CPU_FEATURES="+avx2,+fma",
+        XLA_FLAGS=f"--xla_cpu_max_isa=AVX2 {NO_YNNPACK}",
+        ONEDNN_MAX_CPU_ISA="AVX2",
+        ATEN_CPU_CAPABILITY="avx2",
+        MKL_ENABLE_INSTRUCTIONS="AVX2",
+    ),
+    "128 bits": dict(
+        NUMBA_CPU_NAME="nehalem",
+        NUMBA_CPU_FEATURES="+sse4.2",
+        XLA_FLAGS=f"--xla_cpu_max_isa=SSE4_2 {NO_YNNPACK}",
+        ONEDNN_MAX_CPU_ISA="SSE41",
+        ATEN_CPU_CAPABILITY="default",
+        MKL_ENABLE_INSTRUCTIONS="SSE4_2",
+    ),
+}
 
 
 class PythonOnly(gym.Wrapper):
@@ -41,13 +66,26 @@ def beside_sb3(name, case, env=lambda: ENV, shares=(1, 1), targets=(), **setting
     return Result(f"{name}, {case}", ours, theirs, "steps/s", "SB3", *targets)
 
 
-def beside_other(peer, name, case, ours):
+def beside_other(peer, name, case, ours, targets=(), **options):
     """A list of one result, or of none if the peer's interpreter is not named."""
     if not (interpreter := os.environ.get(f"{peer.upper()}_PYTHON")):
         return []
-    command = [interpreter, Path(__file__).with_name("deep_peers.py"), peer, name]
-    rate = float(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()[-1])
-    return [Result(f"{name}, {case}", ours, rate, "steps/s", peer, None, 2)]
+    command = [interpreter, HERE / "deep_peers.py", peer, name]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+    return [Result(f"{name}, {case}", ours, float(output.split()[-1]), "steps/s", peer, *targets)]
+
+
+def held_to(limit, targets=()):
+    """PPO beside rejax and SB3 with narrower vectors, which libraries only take up in a new process."""
+    if "+avx2" not in processor()[2]:
+        return []
+    case, variables = f"both held to {limit}", os.environ | LIMITS[limit]
+    code = "import deep; result = deep.beside_sb3('PPO', '', shares=(0.25, 0.5)); print(result.ours, result.peer)"
+    ours, sb3 = map(float, python("-c", code, cwd=HERE, env=variables).split())
+    return [
+        *beside_other("rejax", "PPO", case, ours, targets, env=variables),
+        Result(f"PPO, {case}", ours, sb3, "steps/s", "SB3"),
+    ]
 
 
 def width(units):
@@ -61,7 +99,7 @@ def variations(name):
     more = 1 if name == "PPO" else 4
     return [
         *(beside_sb3(name, f"{n} envs", partial(make_vec_env, ENV, n), (1, more), **rollout[n]) for n in (8, 64)),
-        beside_sb3(name, "256×256 network", shares=(0.05, 0.5), **width(256)),
+        beside_sb3(name, "256×256 network", shares=(0.05, 0.5), targets=(9, 15) if name == "PPO" else (), **width(256)),
         beside_sb3(name, "an env only in Python", lambda: PythonOnly(gym.make(ENV)), (0.1, 0.5)),
     ]
 
@@ -75,12 +113,14 @@ def row_7():
 
 
 def row_8():
-    first, pendulum = default("PPO"), rl_agents.PPO("MlpPolicy", PythonOnly(gym.make("Pendulum-v1")), seed=0)
-    on_pendulum = STEPS["PPO"][0] / seconds(partial(pendulum.learn, STEPS["PPO"][0]))[0]
+    first, stepping, steps = default("PPO"), rl_agents.PPO("MlpPolicy", pendulum(), seed=0, fuse=False), 51_200
+    on_pendulum = steps / seconds(partial(stepping.learn, steps))[0]
     return [
         first,
         *beside_other("rejax", "PPO", "CartPole", first.ours),
-        *beside_other("rltools", "PPO", "both stepping Pendulum", on_pendulum),  # it has no discrete actions
+        *held_to("AVX2", (2, 4)),
+        *held_to("128 bits"),
+        *beside_other("rltools", "PPO", "both stepping Python's Pendulum", on_pendulum, (1.2, 2)),
         *variations("PPO"),
     ]
 

@@ -4,11 +4,10 @@ Compiling is not timed. It imports nothing of ours, so that it runs in the peer'
 """
 
 import sys
-import time
 
 from measure import seconds
 
-STEPS = 102_400
+STEPS, ROLLOUT = 51_200, 2048
 
 
 def rejax(name):
@@ -16,7 +15,7 @@ def rejax(name):
     import rejax
 
     settings = {
-        "PPO": dict(num_envs=1, num_steps=2048, num_minibatches=32, num_epochs=10, ent_coef=0.0, max_grad_norm=0.5),
+        "PPO": dict(num_envs=1, num_steps=ROLLOUT, num_minibatches=32, num_epochs=10, ent_coef=0.0, max_grad_norm=0.5),
         # It updates once for each step of all its envs, and slows down with the size of its buffer.
         "DQN": dict(num_envs=4, buffer_size=4096, fill_buffer=100, batch_size=32, ddqn=False, max_grad_norm=10),
     }[name]
@@ -34,29 +33,29 @@ def rejax(name):
     return STEPS / seconds(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))))[0]
 
 
-def rltools(name):
+def pendulum():
+    """rltools has no discrete actions, and its continuous ones must run from -1 to 1."""
     import gymnasium as gym
+
+    env = gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), -1, 1)
+    env.reset(seed=0)
+    return env
+
+
+def rltools(name):
     import rltools
 
-    def make_env():
-        env = gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), -1, 1)
-        env.reset(seed=0)
-        return env
-
     state = getattr(rltools, name)(
-        make_env,
+        pendulum,
         enable_evaluation=False,
         N_ENVIRONMENTS=1,
-        ON_POLICY_RUNNER_STEPS_PER_ENV=2048,
+        ON_POLICY_RUNNER_STEPS_PER_ENV=ROLLOUT,
         EPISODE_STEP_LIMIT=200,
-        TOTAL_STEP_LIMIT=STEPS,
+        TOTAL_STEP_LIMIT=100 * STEPS,
         ACTOR_ACTIVATION_FUNCTION="FAST_TANH",
         CRITIC_ACTIVATION_FUNCTION="FAST_TANH",
     ).State(0)
-    start = time.perf_counter()
-    while not state.step():
-        pass
-    return STEPS / (time.perf_counter() - start)
+    return STEPS / seconds(lambda: [state.step() for _ in range(STEPS // ROLLOUT)])[0]
 
 
 if __name__ == "__main__":
