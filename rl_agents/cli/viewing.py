@@ -13,11 +13,11 @@ from rl_agents.cli.lookup import label_of
 from rl_agents.cli.options import AgentSettings, EnvId, EnvSettings, Policy, Seed, Steps
 from rl_agents.cli.printing import remark
 from rl_agents.cli.saving import save, save_path, saved_if_interrupted
-from rl_agents.cli.settings import parse_settings
+from rl_agents.cli.settings import parse_settings, parse_value
 from rl_envs.bandits import BanditEnv
 
 STEPS = 100_000
-PLANNERS = ("value-iteration", "policy-iteration", "optimal")
+PLANNERS = ("policy-evaluation", "policy-iteration", "value-iteration", "optimal")
 
 Subject = Annotated[
     str, typer.Argument(metavar="ENV|FILE", help=f"{options.ENV_HELP} Or a saved agent's .zip.", show_default=False)
@@ -39,6 +39,13 @@ Overlays = Annotated[
     str | None,
     typer.Option("--overlays", help="policy and one of values, q, visits, traces, error, with a comma; or none."),
 ]
+Dims = Annotated[
+    str | None, typer.Option(help="One or two dimensions of the observation for the overlays, with a comma.")
+]
+At = Annotated[
+    list[str] | None, typer.Option(metavar="DIM=VALUE", help="Where to hold another dimension. It may be repeated.")
+]
+Shape = Annotated[str | None, typer.Option(help="The sizes that a Discrete observation counts through, as 4,6.")]
 Stochastic = Annotated[bool, typer.Option("--stochastic", help="Sample the policy instead of taking its best action.")]
 
 
@@ -48,6 +55,9 @@ def watch(
     files: Files = None,
     steps: Steps = None,
     overlays: Overlays = None,
+    dims: Dims = None,
+    at: At = None,
+    shape: Shape = None,
     speed: Annotated[float | None, typer.Option(help="Steps a second at first; inf is as fast as possible.")] = None,
     paused: Annotated[bool, typer.Option("--paused", help="Begin paused.")] = False,
     stochastic: Stochastic = False,
@@ -59,6 +69,7 @@ def watch(
 ) -> None:
     """Watch agents learn, a saved agent act or a planner sweep, in a window."""
     shown = _shown(subject, agents or [], files or [], steps, env_set, tabulate, set_, policy, seed)
+    shown |= _view(dims, at, shape)
     rl_agents.watch(**shown, overlays=_names(overlays), speed=speed, paused=paused, deterministic=not stochastic)
 
 
@@ -69,6 +80,9 @@ def record(
     files: Files = None,
     steps: Steps = None,
     overlays: Overlays = None,
+    dims: Dims = None,
+    at: At = None,
+    shape: Shape = None,
     episodes: Annotated[int | None, typer.Option(help="How many episodes: one, or 50 pulls of a bandit.")] = None,
     max_steps: Annotated[int, typer.Option(help="Stop after this many steps or sweeps, up to 1,000.")] = 200,
     frames: Annotated[int | None, typer.Option(help="How many frames the time-lapse has: 40 by default.")] = None,
@@ -84,6 +98,7 @@ def record(
     """Record a time-lapse of learning, a saved agent's episode or a planner's sweeps. It needs no display."""
     recording = rl_agents.record(
         **_shown(subject, agents or [], files or [], steps, env_set, tabulate, set_, policy, seed),
+        **_view(dims, at, shape),
         path=out,
         overlays=_names(overlays),
         episodes=episodes,
@@ -122,6 +137,16 @@ def play(
 
 def _names(overlays: str | None) -> list[str] | None:
     return None if overlays is None else [name for name in overlays.lower().replace(",", " ").split() if name != "none"]
+
+
+def _view(dims: str | None, at: list[str] | None, shape: str | None) -> dict[str, Any]:
+    """The options that choose a slice of the observations, as arguments."""
+
+    def parts(text: str) -> list[Any]:
+        return [parse_value(part) if part.strip()[-1:].isdigit() else part.strip() for part in text.split(",")]
+
+    held = {parts(name)[0]: parts(value) for name, _, value in (pair.partition("=") for pair in at or ())}
+    return {"dims": dims and parts(dims), "at": held or None, "shape": shape and parts(shape)}
 
 
 def _shown(
@@ -172,9 +197,5 @@ def _new(name: str, env: gym.Env[Any, Any], settings: list[str] | None, policy: 
     from rl_agents import planning
 
     planning.model_of(env)  # only --tabulate tabulates an env that is shown
-    chosen = parse_settings(settings)
-    if planner == "policy-iteration":
-        chosen.setdefault("initial_policy", planning.policy_table(None, env))
-        result = planning.policy_iteration(env, **chosen)
-        return (planning.policy_evaluation(env, each, result.gamma) for each in result.policies)
-    return (planning.solve if planner == "optimal" else planning.value_sweeps)(env, **chosen)
+    plan = planning.solve if planner == "optimal" else getattr(planning, f"{planner.replace('-', '_')}_steps")
+    return plan(env, **parse_settings(settings))

@@ -13,6 +13,7 @@ from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, distance, expectation
 from rl_agents.planning.progress import Progress
 from rl_agents.planning.solution import Solution
+from rl_agents.planning.steps import repeatable
 from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.finite import NEVER
@@ -54,6 +55,7 @@ def policy_evaluation(
     return evaluation.estimate(f"made the {counted(sweeps, 'sweep')} asked for")
 
 
+@repeatable
 def policy_evaluation_steps(
     problem: Any,
     policy: Any = None,

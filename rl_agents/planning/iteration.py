@@ -17,6 +17,7 @@ from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, UnboundedError, chosen
 from rl_agents.planning.progress import Progress, last
 from rl_agents.planning.solution import Solution
+from rl_agents.planning.steps import repeatable
 from rl_agents.planning.undiscounted import Endings
 from rl_agents.wording import counted
 from rl_envs.compiled import Array
@@ -67,6 +68,7 @@ def policy_iteration(
     return backward_induction(checked_problem(problem, gamma), horizon)
 
 
+@repeatable
 def policy_iteration_steps(
     problem: Any,
     gamma: float = 1.0,

@@ -15,6 +15,7 @@ from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.problem import MAX_SWEEPS, TOLERANCE, Problem, distance
 from rl_agents.planning.progress import Progress
 from rl_agents.planning.solution import Solution
+from rl_agents.planning.steps import repeatable
 from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.settings import whole
@@ -56,6 +57,7 @@ def value_iteration(
     raise AssertionError("the estimates never run out")
 
 
+@repeatable
 def value_iteration_steps(
     problem: Any, gamma: float = 1.0, *, in_place: bool = False, tol: float = TOLERANCE, max_sweeps: int = MAX_SWEEPS
 ) -> Iterator[Solution]:
@@ -77,6 +79,7 @@ def value_iteration_steps(
     return solutions()
 
 
+@repeatable
 def value_sweeps(
     problem: Any, gamma: float = 1.0, *, in_place: bool = False, tol: float = TOLERANCE, max_sweeps: int = MAX_SWEEPS
 ) -> Iterator[Solution]:

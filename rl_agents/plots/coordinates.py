@@ -21,7 +21,6 @@ MAX_NUMBERS = 1000
 # What the dimensions of Gymnasium's envs are called, which it says only in their documentation.
 NAMES = {
     "AcrobotEnv": ("cos 1", "sin 1", "cos 2", "sin 2", "angular velocity 1", "angular velocity 2"),
-    "BlackjackEnv": ("player's sum", "dealer shows", "usable ace"),
     "CartPoleEnv": ("position", "velocity", "angle", "angular velocity"),
     "Continuous_MountainCarEnv": ("position", "velocity"),
     "LunarLander": ("x", "y", "x velocity", "y velocity", "angle", "angular velocity", "left leg", "right leg"),
@@ -32,18 +31,25 @@ USUAL_DIMS = {"AcrobotEnv": (4, 5), "BlackjackEnv": (1, 0), "CartPoleEnv": (2, 3
 
 
 class Dimension(NamedTuple):
-    """One number of an observation. Its values are `step` apart, or any at all if that is 0. `labels` name them."""
+    """One number of an observation.
+
+    :param step: the distance between its values, or 0 if it is continuous.
+    :param labels: a name for each value, if they have names.
+    :param bounded: whether `low` and `high` are the space's own, and not only the range that was seen.
+    """
 
     name: str
     low: float
     high: float
     step: float = 1
     labels: Sequence[str] = ()
+    bounded: bool = True
 
     def label(self, value: float) -> str:
         return self.labels[round(value)] if self.labels else f"{value + 0:.{6 if self.step else 2}g}".replace("-", "−")
 
 
+BLACKJACK = Dimension("player's sum", 4, 21), Dimension("dealer shows", 1, 10), Dimension("usable ace", 0, 1)
 TAXI = (
     Dimension("row", 0, 4),
     Dimension("column", 0, 4),
@@ -66,8 +72,8 @@ class Coordinates:
         scaling = getattr(vars(env).get("func"), "__self__", None)
         self._normalizer: Any = scaling if hasattr(scaling, "unnormalize_obs") else None  # a copy of a VecNormalize
         env = vars(env)["env"] if self._normalizer else env
-        self._reader, bare = Observations(env.observation_space), env.unwrapped
-        if self._reader.has_text or len(self._reader.low) > MAX_NUMBERS:
+        self.reader, bare = Observations(env.observation_space), env.unwrapped
+        if self.reader.has_text or len(self.reader.low) > MAX_NUMBERS:
             raise UnavailableError(f"observations with text, or with over {MAX_NUMBERS:,} numbers, cannot be mapped")
         self.sample = Sample(env)
         self._from_numbers: Callable[[Array], Array] = np.asarray
@@ -78,14 +84,16 @@ class Coordinates:
         unchanged, numbers = env.observation_space == bare.observation_space, self.sample.numbers
         is_one_hot = numbers.shape[1] > 2 and np.isin(numbers, (0, 1)).all() and (numbers.sum(axis=1) == 1).all()
         self.usual_dims = USUAL_DIMS.get(self.kind) if unchanged else None
-        if self._reader.is_index or is_one_hot:
+        if self.reader.is_index or is_one_hot:
             self.dimensions = self._split_index(bare, shape)
         elif shape is not None:
             raise ValueError(f"shape lays out a Discrete or one-hot observation, not one of {env.observation_space}")
+        elif self.kind == "BlackjackEnv" and unchanged and numbers.shape[1] == len(BLACKJACK):
+            self.dimensions = list(BLACKJACK)
         elif self.kind == "PendulumEnv" and unchanged and not own_numbers:
             self._from_numbers = lambda x: np.c_[np.arctan2(x[:, 1], x[:, 0]), x[:, 2]]
             self._to_numbers = lambda x: np.c_[np.cos(x[:, 0]), np.sin(x[:, 0]), x[:, 1]]
-            speed = float(self._reader.high[2])
+            speed = float(self.reader.high[2])
             self.dimensions = [Dimension("angle", -np.pi, np.pi, 0), Dimension("angular velocity", -speed, speed, 0)]
         else:
             is_grid = isinstance(bare, GridWorld) and numbers.shape[1] == 2
@@ -96,16 +104,16 @@ class Coordinates:
 
     def points(self, batch: Any) -> Array:
         """[observations, dimensions] for a batch of observations."""
-        parts = self._reader.parts(self._normalizer.unnormalize_obs(batch) if self._normalizer else batch)
+        parts = self.reader.parts(self._normalizer.unnormalize_obs(batch) if self._normalizer else batch)
         return self._from_numbers(np.hstack([part.reshape(len(part), -1) for part in parts], dtype=float))
 
     def point(self, observation: Any) -> Array:
         """`points` for one observation."""
-        return self.points(self._reader.stack([observation]))[0]
+        return self.points(self.reader.stack([observation]))[0]
 
     def observations(self, points: Array) -> Any:
         """Undo `points`."""
-        batch = self._reader.stack(self._reader.unstack(self._reader.from_numbers(self._to_numbers(points))))
+        batch = self.reader.stack(self.reader.unstack(self.reader.from_numbers(self._to_numbers(points))))
         return self._normalizer.normalize_obs(batch) if self._normalizer else batch
 
     def find(self, key: int | str) -> list[int]:
@@ -121,7 +129,7 @@ class Coordinates:
         return found
 
     def _split_index(self, bare: Any, shape: Sequence[int] | None) -> list[Dimension]:
-        reader, is_index = self._reader, self._reader.is_index
+        reader, is_index = self.reader, self.reader.is_index
         count, first = (reader.size, reader.start) if is_index else (len(reader.low), 0)
 
         def index_of(numbers: Array) -> Array:
@@ -153,13 +161,13 @@ class Coordinates:
         return [Dimension(name, offset, offset + size - 1) for name, size in zip(names, shape, strict=True)]
 
     def _own_dimensions(self, names: Sequence[str] | None) -> list[Dimension]:
-        leaves = [(path, leaf, index) for path, leaf in self._reader.leaves for index in np.ndindex(leaf.shape)]
+        leaves = [(path, leaf, index) for path, leaf in self.reader.leaves for index in np.ndindex(leaf.shape)]
         dimensions = []
         for i, (path, leaf, index) in enumerate(leaves):
             first, *rest = path if path and isinstance(path[0], str) else ("observation", *path)
             name = first + "".join(f"[{part}]" for part in (*rest, *index * (leaf.shape != (1,))))
             is_whole = not (isinstance(leaf, spaces.Box) and leaf.dtype.kind == "f")
-            limits = float(self._reader.low[i]), float(self._reader.high[i])
+            limits = float(self.reader.low[i]), float(self.reader.high[i])
             dimensions.append(_measured(names[i] if names else name, *limits, is_whole, self.sample.numbers[:, i]))
         return dimensions
 
@@ -173,10 +181,11 @@ def _measured(name: str, low: float, high: float, is_whole: bool, seen: Array) -
     """A dimension with these bounds. The values `seen` stand in for a missing bound, and show if it goes by steps."""
     unbounded = 2**31 - 1 if is_whole else UNBOUNDED
     values = np.unique(seen[np.isfinite(seen)])
+    bounded = low > -unbounded and high < unbounded
     low, high = low if low > -unbounded else values[0], high if high < unbounded else values[-1]
     step = float(is_whole)
     if not is_whole and 1 < len(values) < len(seen) / 4:
         step = (high - low) / max(1, round((high - low) / np.diff(values).min()))
         steps = (values - low) / step
         step *= bool(abs(steps - steps.round()).max() < 1e-3 and steps.max() < 1000)
-    return Dimension(name, float(low), float(high), step)
+    return Dimension(name, float(low), float(high), step, bounded=bounded)

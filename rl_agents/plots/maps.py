@@ -80,7 +80,8 @@ def map_of(env: Any, model: Any, view: View) -> Map:
 
 
 def _label(ax: Axes, x: str, y: str, whole: Sequence[bool]) -> None:
-    ax.set(xlabel=x, ylabel=y)
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
     for axis, is_whole in zip((ax.xaxis, ax.yaxis), whole, strict=False):
         if is_whole:
             axis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -110,12 +111,15 @@ def _slice_map(env: Any, model: Any, view: View) -> Map:
 
     def label(ax: Axes) -> None:
         names = [axis.name for axis in cut.axes]
-        _label(ax, names[0], "".join(names[1:]), [axis.step == 1 for axis in cut.axes])
+        _label(
+            ax,
+            names[0] + f"\n(at {cut.caption})" * bool(cut.caption),
+            "".join(names[1:]),
+            [axis.step == 1 for axis in cut.axes],
+        )
         for ruler, axis, values in zip((ax.xaxis, ax.yaxis), cut.axes, cut.values, strict=False):
             if axis.labels:
                 ruler.set_ticks(values, [*map(axis.label, values)])
-        if cut.caption:
-            ax.set_title(cut.caption, size="small", loc="right", parse_math=False)
 
     y = None if len(cut.dims) == 1 else cut.values[1][:: 1 if cut.downward else -1]
     decorate = _draw_taxi if cut.is_taxi_map else lambda ax: None

@@ -31,9 +31,11 @@ class Observed:
 
     def read(self, name: str, agent: Any, points: Array) -> Array:
         """As in `Quantities.read`, by point. Where actions are not Discrete, "policy" gives the actions themselves."""
-        if name == "error" or self.states.has_model:
+        if self.states.has_model:
             values, states = self.states.read(name, agent), _look_up(self._states, points)
             return _spread(values[states[states >= 0]], states >= 0)
+        if name == "error":
+            raise UnavailableError("the true values are unknown, as the env has no model")
         policy = policy_in(self.env, agent)
         batches = np.split(points, range(BATCH, len(points), BATCH))
         return np.concatenate([self._ask(name, policy, batch) for batch in batches])

@@ -56,7 +56,7 @@ class Quantities:
     @property
     def has_model(self) -> bool:
         """Whether there are states to read."""
-        return not self._obstacle
+        return not (self.is_bandit or self._obstacle)
 
     @property
     def model(self) -> Model:
@@ -158,7 +158,7 @@ class Quantities:
         if gamma not in self._truths:
             try:
                 planning.model_of(problem := self._model or self.env)  # a picture starts no tabulation
-                if is_prediction_agent(agent):
+                if evaluates_a_policy(agent):
                     self._truths[gamma] = planning.policy_evaluation(problem, self._policy(agent), gamma).v
                 else:
                     self._truths[gamma] = planning.solve(problem, gamma, getattr(agent, "horizon", None)).v
@@ -187,6 +187,12 @@ def is_changed(env: gym.Env[Any, Any]) -> bool:
     """Whether a wrapper changes the observations or actions."""
     changes = any(isinstance(wrapper, gym.ObservationWrapper | gym.ActionWrapper) for wrapper in wrappers_of(env))
     return changes or env.observation_space != env.unwrapped.observation_space
+
+
+def evaluates_a_policy(agent: Any) -> bool:
+    """Whether it is a prediction agent, or what policy evaluation gave."""
+    is_evaluation = isinstance(agent, Solution) and agent.stochastic is not None and not agent.policies
+    return is_evaluation or is_prediction_agent(agent)
 
 
 def is_prediction_agent(agent: Any) -> bool:

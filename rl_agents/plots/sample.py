@@ -32,7 +32,10 @@ class Sample:
                 numbers = np.concatenate([part.ravel() for part in reader.parts(observation)], dtype=float)
                 rows.append((numbers, taken, None if mask is None else np.array(mask, bool)))
                 action, _ = policy.act(observation, False, mask)
-                observation, _, terminated, truncated, info = env.step(action)
+                try:
+                    observation, _, terminated, truncated, info = env.step(action)
+                except Exception:  # an env may refuse a move that no agent of its own would make
+                    terminated = True
                 taken = int(action - policy.action_space.start) if policy.discrete else 0
                 if terminated or truncated:
                     (observation, info), taken = env.reset(), -1

@@ -34,11 +34,11 @@ class Slice:
     """Cells over the dimensions that `view` asks for. A continuous dimension gets `resolution` of them."""
 
     def __init__(self, env: gym.Env[Any, Any], view: View, resolution: int) -> None:
-        dims = [view.dims] if isinstance(view.dims, str | int | np.integer) else view.dims
+        dims: Any = [view.dims] if np.isscalar(view.dims) else view.dims
         limits = dict(dims) if isinstance(dims, Mapping) else dict.fromkeys(() if dims is None else dims)
         named = [*limits, *(view.at if isinstance(view.at, Mapping) else ())]
         self.coordinates = Coordinates(env, view.shape, any(not isinstance(key, str) for key in named))
-        self.names = action_names(env)
+        self.env, self.names = env, action_names(env)
         self.held: Array = self.coordinates.sampled[0].copy()
         """A point of the slice, and so where the other dimensions are held."""
         self._fixed = self._hold(view.at)
@@ -82,18 +82,20 @@ class Slice:
         whole_map = self.cells.shape == (5, 5) and self.downward
         return self.coordinates.kind == "TaxiEnv" and self.dims == [1, 0] and whole_map
 
-    def pass_through(self, point: Array) -> bool:
-        """Hold at `point` the dimensions that the user has left free. Return whether that moved the slice."""
-        free = ~self._fixed
-        free[self.dims] = False
-        moved = bool((self.held != point)[free].any())
-        self.held[free] = point[free]
-        return moved
+    @property
+    def has_free_dimensions(self) -> bool:
+        """Whether any dimension is neither shown nor held by the user."""
+        return not np.delete(self._fixed, self.dims).all()
+
+    def pass_through(self, point: Array) -> None:
+        """Hold the free dimensions at `point`."""
+        self.held = np.where(self._fixed, self.held, point)
 
     def _hold(self, at: Any) -> Array:
         """Move `held` to `at`, and return which dimensions that names."""
         coordinates, fixed = self.coordinates, np.zeros(len(self.held), bool)
         if at is not None and not isinstance(at, Mapping):
+            coordinates.reader.blocks(at, batch=False)  # which refuses what is no observation
             at = dict(enumerate(coordinates.point(at)))
         for key, given in (at or {}).items():
             found, values = coordinates.find(key), np.ravel(given).tolist()
@@ -132,11 +134,15 @@ class Slice:
 
 def _checked(dimension: Dimension, value: Any) -> float:
     """`value`, which may be one of the dimension's labels, as a number."""
-    name, low, high, step, labels = dimension
+    name, low, high, step, labels, bounded = dimension
     if labels and isinstance(value, str):
         return [label.lower() for label in labels].index(checks.one_of(name, value.lower(), [*map(str.lower, labels)]))
     value = int(value) if isinstance(value, bool) else value
-    return checks.whole(name, value, int(low), int(high)) if step == 1 and low % 1 == 0 else checks.number(name, value)
+    return (
+        checks.whole(name, value, int(low), int(high))
+        if bounded and step == 1 and low % 1 == 0
+        else checks.number(name, value)
+    )
 
 
 def _values(dimension: Dimension, limits: Any, resolution: int, most: int) -> Array:

@@ -170,7 +170,7 @@ def _write(layout: Any, row: int, column: int, words: str, ax: Axes, ink: str = 
     """Write in a cell, small enough for the axes as they are now."""
     (rows, columns), box = layout.cells.shape, ax.get_position(original=True)
     width, height = np.array(ax.figure.bbox.size) * 72 / ax.figure.dpi * box.size
-    size = min(12, width / columns / 4.2, height / rows / 4.2)
+    size = min(12, width / columns / 4.7, height / rows / 4.7)
     ax.text(layout.x[column], layout.y[row], words, ha="center", va="center", color=ink, size=size, parse_math=False)
 
 

@@ -105,7 +105,7 @@ class VectorReader(Reader):
 
     def undo(self, xs: Array) -> Any:
         space, observations = self.observations.space, self.observations
-        if observations.is_box:
+        if observations.is_box or self.read == observations.numbers:
             return observations.from_numbers(xs)
         return observations.stack([spaces.unflatten(space, x) for x in xs])
 

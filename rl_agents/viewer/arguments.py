@@ -12,10 +12,10 @@ from rl_agents import checks
 from rl_agents.planning import Solution
 from rl_agents.plots.quantities import copy_env_for
 from rl_agents.viewer.learning import Learning
+from rl_agents.viewer.overlays import DEFAULT, Overlays, slice_for
 from rl_agents.viewer.planning import Planning
 from rl_agents.viewer.runs import Acting, Run
 from rl_envs.copying import copy_env
-from rl_envs.rendering.other_envs import require_picture
 
 MAX_AGENTS = 4
 
@@ -50,7 +50,7 @@ def _has_names(models: Any) -> bool:
 def _name_of(model: Any) -> str:
     if hasattr(model, "predict"):
         return type(model).__name__
-    return "Planner" if isinstance(model, Iterator) else "Random" if model is None else "Policy"
+    return getattr(model, "name", "Planner") if isinstance(model, Iterator) else "Random" if model is None else "Policy"
 
 
 def runs_for(
@@ -60,12 +60,12 @@ def runs_for(
     total_timesteps: int | None,
     seed: int | None,
     deterministic: bool,
-    overlays: bool = False,
+    overlays: Overlays = DEFAULT,
 ) -> list[Run]:
     """A run for each model: learning if there is a `total_timesteps`, and else acting.
 
     :param sessions: what ends the learning.
-    :param overlays: whether the user asked for overlays, which not every env can show.
+    :param overlays: what will be drawn, for which an env may need a slice of its observations.
     """
     agents, runs = named(models), list[Run]()
     learners = {
@@ -79,8 +79,7 @@ def runs_for(
         if not hasattr(model, "learning"):
             raise TypeError(f"only this package's agents can be shown while they learn, not a {type(model).__name__}")
     copies = {name: copy_env_for(model, env) for name, model in agents.items()}
-    for copy in copies.values():  # before any agent's history is restarted
-        require_picture(copy, overlays)
+    slices = [slice_for(agents[name], copies[name], overlays) for name in agents]  # before any history is restarted
     for name, model in agents.items():
         if isinstance(model, Iterator):
             runs.append(Planning(name, model, copies[name]))
@@ -89,6 +88,8 @@ def runs_for(
         else:
             budget, live = checks.whole("total_timesteps", total_timesteps, 1), _live_env(model, env, runs)
             runs.append(Learning(name, model, live, budget, sessions))
+    for run, cut in zip(runs, slices, strict=True):
+        run.slice = cut
     return runs
 
 

@@ -11,8 +11,10 @@ from pygame import Rect, Surface
 from rl_agents.plots.quantities import Quantities
 from rl_agents.viewer.curves import MARKS, draw_curves
 from rl_agents.viewer.overlays import layers_of, on_one_scale
+from rl_agents.viewer.planning import Planning
 from rl_agents.viewer.runs import Acting, Run
-from rl_envs.rendering import Heat, Layers, canvas
+from rl_agents.viewer.slice_scene import SliceReader, SliceScene
+from rl_envs.rendering import Heat, Layers, Scene, canvas
 from rl_envs.rendering.chain import ChainScene
 from rl_envs.rendering.grid import GridScene
 from rl_envs.rendering.other_envs import FrameScene, scene_for
@@ -27,16 +29,26 @@ class Panel:
     """One run's part of the dashboard."""
 
     def __init__(self, run: Run) -> None:
-        self.scene = scene_for(run.env)
+        self._slice, self._corner = run.slice, (0, 0)
+        self._use(run)
+        self.scene = self._new_scene(None)
         self.natural_size = self.scene.size
-        self._corner = 0, 0
-        self.show(run)
 
     def show(self, run: Run) -> None:
         """Show `run` in the same place, reading its agent and env afresh."""
-        self.run, earlier, self.scene = run, self.scene, scene_for(run.env, self.scene.size)
+        self._use(run)
+        earlier, self.scene = self.scene, self._new_scene(self.scene.size)
         self.scene.follow(earlier)
-        self.quantities = Quantities(run.env)
+
+    def _new_scene(self, size: canvas.Size | None) -> Scene:
+        reader = self.quantities
+        scene = SliceScene(reader, size) if isinstance(reader, SliceReader) else scene_for(self.run.env, size)
+        scene.shows_agent = not isinstance(self.run, Planning)
+        return scene
+
+    def _use(self, run: Run) -> None:
+        self.run = run
+        self.quantities = Quantities(run.env) if self._slice is None else SliceReader(run, self._slice)
         self.layers, self.missing = Layers(), ""
         self._read: tuple[object, ...] = ()
         self._next_read = 0.0
@@ -62,7 +74,8 @@ class Panel:
             return
         if self.quantities.outdated:
             self.quantities, self._read = Quantities(run.env), ()
-        version = 0 if type(run) is Acting and not self.quantities.is_bandit else run.steps
+        follows = self.quantities.is_bandit or (self._slice is not None and self._slice.has_free_dimensions)
+        version = 0 if type(run) is Acting and not follows else (run.episode, run.steps)
         wanted = colouring, policy, version
         if wanted == self._read or (fast and wanted[:2] == self._read[:2] and start < self._next_read):
             return
@@ -74,19 +87,20 @@ class Panel:
         """Draw in `area`. `index` picks the colour and mark of the run's curve, if it shares the dashboard."""
         room = max(8, area.height - round((HEADER + LEGEND + FACTS * facts) * unit))
         width, height = self.natural_size
-        if isinstance(self.scene, GridScene | FrameScene):
+        if isinstance(self.scene, GridScene | FrameScene | SliceScene):
             tall = min(room, round(area.width * height / width))
         else:
             tall = min(room, round(area.width * 0.7))
         place = Rect(area.x, area.y + HEADER * unit + (room - tall) // 2, area.width, tall).clip(surface.get_rect())
         if place.size != self.scene.size:
-            trail, self.scene = self.scene, scene_for(self.run.env, place.size)
+            trail, self.scene = self.scene, self._new_scene(place.size)
             self.scene.follow(trail)
         self.scene.draw(surface.subsurface(place), layers)
         self._corner = place.topleft
         top = place.top - unit * 0.6
         name, colour = (self.run.name, INK) if index is None else (f"{MARKS[index]} {self.run.name}", SERIES[index])
-        status = canvas.text(surface, self.run.status(), (area.right - 4, top), unit, MUTED, "bottomright")
+        words = canvas.shortened(self.run.status(), unit, area.width - 8)
+        status = canvas.text(surface, words, (area.right - 4, top), unit, MUTED, "bottomright")
         name = canvas.shortened(name, unit * 1.25, status.left - area.x - unit, bold=True)
         canvas.text(surface, name, (area.x + 4, top), unit * 1.25, colour, "bottomleft", bold=True)
         row = Rect(area.x + 4, place.bottom, area.width - 8, LEGEND * unit)

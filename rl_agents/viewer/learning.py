@@ -1,7 +1,7 @@
 """Runs in which an agent learns: from its own steps, or from a person's."""
 
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -177,8 +177,16 @@ class Learning(Run):
         self.facts = self.step_facts(update.action, update.reward) + update_facts(agent, before)
         self._read_history()
 
+    @property
+    def observation(self) -> Any:  # type: ignore[override]
+        states, now = self.agent.learner.states, self.agent.learner.interactions[0].now
+        if self.steps and self.agent.get_vec_normalize_env() is None:
+            with suppress(ValueError):  # the agent keeps only its features
+                return states.observations.unstack(states.reader.undo(now.xs.data[:1].copy()))[0]
+        return None
+
     def _read_history(self) -> None:
-        self.steps = self.agent.num_timesteps
+        self.steps, self.episode = self.agent.num_timesteps, self._history.n_episodes + 1
         if new := self._history.n_episodes - self._episodes:
             self._episodes += new
             ends, scores = (self._history.latest(column, new) for column in ("timesteps", self._column))

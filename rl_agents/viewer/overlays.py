@@ -1,6 +1,6 @@
 """The overlays that a user can ask for, and how an agent's numbers become layers that a scene can draw."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,23 +8,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents import checks
-from rl_agents.plots.quantities import Quantities, is_prediction_agent
+from rl_agents.plots.quantities import Quantities, evaluates_a_policy, is_changed
+from rl_agents.plots.slices import Slice, View
 from rl_agents.policies import UnavailableError
+from rl_agents.viewer.slice_scene import SliceReader
 from rl_envs.compiled import Array
 from rl_envs.rendering import Heat, Layers, style
+from rl_envs.rendering.other_envs import has_map, has_picture
 
 COLOURINGS = ("values", "q", "visits", "traces", "error")
 OVERLAYS = (*COLOURINGS, "policy")
+RESOLUTION = 48  # cells along a continuous dimension
+FEW_DIMENSIONS = 12  # a slice of more says too little to be shown unasked
 SAMPLE = 2000
 OUTLYING = 2  # a value is off the scale if it is this many times (best − lower quartile) below that quartile
 
 
 class Overlays(NamedTuple):
-    """The overlay that colours the states, if any; whether the policy is drawn; and whether the user asked for any."""
+    """What is drawn of an agent.
+
+    :param colouring: the overlay that colours the states, if any.
+    :param policy: whether the policy is drawn.
+    :param requested: whether the user asked for these.
+    :param view: the slice of the observations to draw them on, as far as the user has chosen one.
+    """
 
     colouring: str | None
     policy: bool
     requested: bool
+    view: View = View()
 
 
 DEFAULT = Overlays("values", True, requested=False)
@@ -41,6 +53,23 @@ def chosen(overlays: str | Iterable[str] | None, default: Overlays = DEFAULT) ->
     if len(colourings) > 1:
         raise ValueError(f"only one overlay can colour the states, not {' and '.join(colourings)}")
     return Overlays(colourings[0] if colourings else None, "policy" in names, requested=bool(names))
+
+
+def slice_for(model: Any, env: Any, overlays: Overlays) -> Slice | None:
+    """The slice of `env`'s observations to draw beside its picture, or None if that picture is enough.
+
+    Unasked, only a model that has values is read over a slice: a function might count the calls that it gets.
+    """
+    colouring, policy, requested, view = overlays
+    if not view.chosen and has_map(env) and not is_changed(env):
+        return None
+    if requested or view.chosen or not has_picture(env):
+        return Slice(env, view, RESOLUTION)
+    if (colouring or policy) and (isinstance(model, Iterator) or hasattr(model, "value") or hasattr(model, "policy")):
+        with suppress(ValueError):  # such observations have no slices
+            cut = Slice(env, view, RESOLUTION)
+            return cut if len(cut.held) <= FEW_DIMENSIONS else None
+    return None
 
 
 def heat_of(name: str, values: Array, goal: str = "optimal value") -> Heat:
@@ -64,7 +93,7 @@ def heat_of(name: str, values: Array, goal: str = "optimal value") -> Heat:
 
 
 def layers_of(
-    quantities: Quantities, agent: Any, colouring: str | None, policy: bool, truth: bool
+    quantities: Quantities | SliceReader, agent: Any, colouring: str | None, policy: bool, truth: bool
 ) -> tuple[Layers, str]:
     """The layers that `agent` has of those asked for, and why the colouring is missing, if it is.
 
@@ -77,7 +106,7 @@ def layers_of(
             found["estimates"] = quantities.read("q", agent)[0]
     if colouring and not (quantities.is_bandit and colouring == "values"):
         try:
-            goal = "true value" if is_prediction_agent(agent) else "optimal value"
+            goal = "true value" if evaluates_a_policy(agent) else "optimal value"
             values = quantities.read(colouring, agent)
             found["heat"] = heat_of(colouring, values, "true mean" if quantities.is_bandit else goal)
         except UnavailableError as error:

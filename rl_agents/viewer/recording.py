@@ -3,7 +3,7 @@
 import base64
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from rl_agents import checks
 from rl_agents.plots.quantities import copy_env_for
+from rl_agents.plots.slices import Dims, View
 from rl_agents.viewer import video
 from rl_agents.viewer.arguments import runs_for
 from rl_agents.viewer.dashboard import Dashboard
@@ -21,7 +22,7 @@ from rl_agents.viewer.runs import Acting, Run
 from rl_envs.compiled import Array
 from rl_envs.files import check_writable, write_file
 from rl_envs.rendering import canvas
-from rl_envs.rendering.other_envs import FrameScene
+from rl_envs.rendering.other_envs import has_map, has_picture
 
 KINDS = {".gif": "a GIF", ".mp4": "an MP4 video"}
 MAX_STEPS = 1000
@@ -59,6 +60,9 @@ def record(
     *,
     total_timesteps: int | None = None,
     overlays: str | Iterable[str] | None = None,
+    dims: Dims = None,
+    at: Any = None,
+    shape: Sequence[int] | None = None,
     episodes: int | None = None,
     max_steps: int = 200,
     deterministic: bool = True,
@@ -75,6 +79,9 @@ def record(
     :param total_timesteps: train the model for this many steps first, as `learn` would, in a time-lapse.
     :param overlays: `"policy"`, and one of `"values"`, `"q"`, `"visits"`, `"traces"` and `"error"`. By default the
         values and the policy, as far as the model has them. `()` draws none.
+    :param dims: the one or two dimensions of the observation to draw the overlays over, as in `plot_values`.
+    :param at: where the others are held. By default, they follow the agent.
+    :param shape: the sizes that a Discrete observation counts through, as in `plot_values`.
     :param episodes: how many episodes: one, or 50 pulls of a bandit.
     :param max_steps: stop after this many steps or sweeps, up to 1,000, even if the episode has not ended.
     :param deterministic: passed to `predict`.
@@ -92,14 +99,14 @@ def record(
     lapse_frames = 40 if time_lapse_frames is None else checks.whole("time_lapse_frames", time_lapse_frames, 1, 500)
     if time_lapse_frames is not None and total_timesteps is None:
         raise ValueError("the time-lapse's frames show learning, so they need total_timesteps (--steps)")
-    colouring, policy, requested = chosen(overlays)
+    colouring, policy, *_ = drawn = chosen(overlays)._replace(view=View(dims, at, shape))
     if suffix == ".mp4":
         video.ffmpeg()  # if it is missing, say so before any learning
     if target is not None:
         check_writable(target, KINDS[suffix])
 
     with ExitStack() as sessions:
-        runs = runs_for(model, env, sessions, total_timesteps, seed, deterministic, requested)
+        runs = runs_for(model, env, sessions, total_timesteps, seed, deterministic, drawn)
         if (episodes or not deterministic) and all(isinstance(run, Planning) for run in runs):
             raise ValueError("a planner's sweeps play no episode, so `episodes` and `deterministic` do not apply")
         only_acting = all(isinstance(run, Acting) for run in runs)
@@ -118,7 +125,7 @@ def record(
                 shown.charted = runs
             yield from camera.steps(shown, episodes, max_steps)
 
-        in_style = not any(isinstance(panel.scene, FrameScene) for panel in dashboard.panels)
+        in_style = all(has_map(run.env) or not has_picture(run.env) for run in runs)
         data = video.gif(frames(), fps, in_style) if suffix == ".gif" else video.mp4(frames(), fps)
     if target is not None:
         write_file(target, data)
@@ -130,7 +137,9 @@ def _acting(run: Run, seed: int | None, deterministic: bool) -> Run:
     if isinstance(run, Planning):
         return run
     env = copy_env_for(run.agent, None if isinstance(run, Learning) else run.env)
-    return Acting(run.name, run.agent, env, seed, deterministic)
+    acting = Acting(run.name, run.agent, env, seed, deterministic)
+    acting.slice = run.slice
+    return acting
 
 
 class Camera:

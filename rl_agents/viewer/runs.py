@@ -9,6 +9,7 @@ import numpy as np
 
 from rl_agents.planning import Solution, solve
 from rl_agents.plots.quantities import is_prediction_agent
+from rl_agents.plots.slices import Slice
 from rl_agents.policies import policy_in
 from rl_envs.actions import action_names
 from rl_envs.bandits import BanditEnv
@@ -65,12 +66,18 @@ class Run:
     """Whether `back` undoes steps, as a planner's does."""
     steps = 0
     unit = "step"
+    episode = 0
+    """The number of the present episode."""
+    observation: Any = None
+    """What the agent sees now, if that is known."""
+    slice: Slice | None = None
+    """Where the overlays are drawn, if not on the env's own picture."""
     facts: Facts = ()
     """The numbers of the latest step."""
 
     @property
     def usual_speed(self) -> float:
-        return 2 if self.unit == "sweep" else self.env.metadata.get("render_fps") or 30
+        return self.env.metadata.get("render_fps") or 30
 
     @property
     def is_bandit(self) -> bool:
@@ -170,6 +177,7 @@ class Acting(Run):
 
     def begin(self, seed: int | None = None) -> None:
         self.observation, self.info = self.env.reset(seed=seed)
+        self.episode = self.episodes + 1
         self.memory, self.length, self.total, self.ending = None, 0, 0.0, ""
 
     def advance(self, steps: int) -> None:
@@ -205,7 +213,7 @@ class Acting(Run):
             return f"pull {self.steps:,}" + (
                 f" · mean reward {figure(sum(self.returns) / len(self.returns))}" if self.returns else ""
             )
-        episode = "" if self.limit == 1 else f"episode {self.episodes + (not self.ending):,} · "
+        episode = "" if self.limit == 1 else f"episode {self.episode:,} · "
         return f"{episode}step {self.length:,} · return {figure(self.total, 5)}" + f" · {self.ending}" * bool(
             self.ending
         )

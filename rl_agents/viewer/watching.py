@@ -1,7 +1,7 @@
 """`watch` and `play`: the viewer, in a window or in a notebook."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -9,15 +9,15 @@ import gymnasium as gym
 
 from rl_agents import checks
 from rl_agents.plots.quantities import copy_env_for
+from rl_agents.plots.slices import Dims, View
 from rl_agents.viewer.arguments import runs_for
 from rl_agents.viewer.controls import Viewer, WatchViewer
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.keyboard import PlayViewer
 from rl_agents.viewer.learning import Playing
 from rl_agents.viewer.notebook import NotebookView, in_notebook, new_widget
-from rl_agents.viewer.overlays import Overlays, chosen
+from rl_agents.viewer.overlays import Overlays, chosen, slice_for
 from rl_agents.viewer.window import open_window
-from rl_envs.rendering.other_envs import require_picture
 
 
 def watch(
@@ -26,6 +26,9 @@ def watch(
     *,
     total_timesteps: int | None = None,
     overlays: str | Iterable[str] | None = None,
+    dims: Dims = None,
+    at: Any = None,
+    shape: Sequence[int] | None = None,
     speed: float | None = None,
     paused: bool = False,
     deterministic: bool = True,
@@ -40,19 +43,22 @@ def watch(
     :param env: an env, with any `render_mode`, or an id. By default, the model's own. The model acts in a copy.
     :param total_timesteps: train the model in its own env for this many steps, as `learn` would, and show that.
     :param overlays: the overlays at first, as in `record`.
+    :param dims: the one or two dimensions of the observation to draw the overlays over, as in `plot_values`.
+    :param at: where the others are held. By default, they follow the agent.
+    :param shape: the sizes that a Discrete observation counts through, as in `plot_values`.
     :param speed: steps a second at first; `math.inf` is as fast as possible. By default, the env's `render_fps`.
     :param paused: whether to begin paused.
     :param deterministic: passed to `predict`.
     :param seed: the seed of the env's copy.
     :param window: open a window even from a notebook.
     """
-    colouring, policy, requested = chosen(overlays)
+    drawn = chosen(overlays)._replace(view=View(dims, at, shape))
     if speed not in (None, math.inf):
         checks.number("speed", speed, 0.01)
 
     def viewer() -> Viewer:
-        runs = runs_for(model, env, sessions, total_timesteps, seed, deterministic, requested)
-        dashboard = Dashboard(runs, colouring, policy, curves=True, facts=True)
+        runs = runs_for(model, env, sessions, total_timesteps, seed, deterministic, drawn)
+        dashboard = Dashboard(runs, drawn.colouring, drawn.policy, curves=True, facts=True)
         return WatchViewer(dashboard, speed or runs[0].usual_speed, paused)
 
     with ExitStack() as sessions:
@@ -77,17 +83,18 @@ def play(
     :param seed: the seed of the env's copy.
     :param window: open a window even from a notebook.
     """
-    colouring, policy, requested = chosen(overlays, Overlays("q", False, requested=False))
-    if requested and model is None:
+    drawn = chosen(overlays, Overlays("q", False, requested=False))
+    if drawn.requested and model is None:
         raise ValueError("overlays show what an agent has learned, so they need one")
-    require_picture(env_copy := copy_env_for(model, env), requested)
+    env_copy = copy_env_for(model, env)
     if not isinstance(env_copy.action_space, gym.spaces.Discrete):
         raise ValueError(f"only discrete actions can be played from the keyboard, not {env_copy.action_space}")
     if model is not None and not (hasattr(model, "update") and hasattr(model, "value")):
         raise ValueError(f"{type(model).__name__} cannot learn from your moves; use a value agent such as QLearning")
     run = Playing("You" if model is None else f"You, teaching {type(model).__name__}", model, env_copy, seed, True)
+    run.slice = slice_for(model, env_copy, drawn)
     advice = "this package's envs can be stepped from Python with render_mode='ansi'"
-    _show(lambda: PlayViewer(Dashboard([run], colouring, policy, curves=True, facts=True), run), window, advice)
+    _show(lambda: PlayViewer(Dashboard([run], *drawn[:2], curves=True, facts=True), run), window, advice)
     run.teach()
     return run.scores
 

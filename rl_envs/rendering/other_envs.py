@@ -15,17 +15,17 @@ from rl_envs.rendering.grid import GridScene
 from rl_envs.rendering.window import offscreen
 
 
-def require_picture(env: gym.Env[Any, Any], overlays: bool = False) -> None:
-    """Refuse an env that cannot be drawn, or that cannot show the `overlays` that the user asked for."""
-    if overlays and isinstance(scene_for(env, (720, 400)), FrameScene):  # given a size, it draws no frame yet
-        raise ValueError(f"{type(env.unwrapped).__name__} draws its own frames, so it cannot show overlays")
-    if "rgb_array" not in env.unwrapped.metadata.get("render_modes", ()):
-        raise ValueError(f"{type(env.unwrapped).__name__} cannot be shown, as it has no 'rgb_array' render mode")
+def has_picture(env: gym.Env[Any, Any]) -> bool:
+    return "rgb_array" in env.unwrapped.metadata.get("render_modes", ())
+
+
+def has_map(env: gym.Env[Any, Any]) -> bool:
+    """Whether the env's picture has a place for each state, and so can carry overlays."""
+    return has_picture(env) and not isinstance(scene_for(env, (720, 400)), FrameScene)  # given a size, it draws nothing
 
 
 def scene_for(env: gym.Env[Any, Any], size: Size | None = None) -> Scene:
-    """A scene that follows `env`, whatever its `render_mode`."""
-    require_picture(env)
+    """A scene that follows `env`, whatever its `render_mode`. The env must have a picture."""
     bare = env.unwrapped
     if type(bare) in (CliffWalkingEnv, FrozenLakeEnv):
         return ToyGridScene(bare, size)

@@ -33,6 +33,8 @@ def watched(monkeypatch):
         ("cliff --agents sarsa q-learning optimal --steps 2k --frames 3", 6),
         ("bandit --frames 3", 6),
         ("grid4x4 --agent value-iteration --overlays q,policy", 3),
+        ("grid4x4 --agent policy-evaluation", 3),
+        ("Taxi-v4 --agent value-iteration --dims column,row --at passenger=R --at destination=3", 3),
         ("grid4x3 --agent policy-iteration --set gamma=0.9 --overlays none", 3),
     ],
 )
