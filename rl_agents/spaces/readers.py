@@ -143,7 +143,7 @@ class TableReader(Reader):
             raise ValueError(
                 f"an array of features needs a finite observation space, and the shape (states, features) or (states, "
                 f"actions, features): here {counted(observations.size, 'state')} and "
-                f"{counted(n_actions, 'action')}, but shape {table.shape}"
+                f"{counted(n_actions or 0, 'action')}, but shape {table.shape}"
             )
         if not np.isfinite(table).all():
             raise ValueError("the array of features holds NaN or infinity")
@@ -186,7 +186,7 @@ class FunctionReader(Reader):
         features = self._call(observation)
         if len(features) != self.form.length:
             raise ValueError(
-                f"the feature function gave {counted(self.form.length, 'number')} at first, and now {len(features)}"
+                f"the feature function gave {counted(self.form.length or 0, 'number')} at first, and now {len(features)}"
             )
         if not np.isfinite(features).all():
             raise ValueError(f"the feature function gave NaN or infinity for the observation {observation!r}")
