@@ -12,7 +12,6 @@ from rl_agents.experiments.evaluation import DEFAULT_HORIZON
 from rl_agents.planning import ExactScorer, Solution, UnboundedError, solve
 from rl_agents.planning.graph import Search
 from rl_agents.planning.masks import masked_model
-from rl_agents.wording import counted
 from rl_envs.compiled import Array
 from rl_envs.mdp import FiniteMDP
 from rl_envs.tabulation import TabulatedEnv
@@ -42,9 +41,7 @@ class SolvedEnv:
             self.best = solve(self.model, 1.0, self.horizon)
         except UnboundedError:
             self.horizon, self.best = DEFAULT_HORIZON, solve(self.model, 1.0, DEFAULT_HORIZON)
-            self.notes.append(
-                f"The env has no time limit and its return no bound, so {counted(self.horizon, 'step')} are used."
-            )
+            self.notes.append(f"The env has no time limit and its return no bound, so {self.horizon:,} steps are used.")
 
         search = Search(mdp)
         search.run("spread_forward")

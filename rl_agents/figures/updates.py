@@ -95,7 +95,7 @@ def figure_8_8(runs: int = 20) -> Figure:
             for name, dashes in ("on-policy", "-"), ("uniform", "--"):
                 values = [start_values(env, name == "on-policy", updates, seed) for seed, env in enumerate(tasks)]
                 ax.plot(updates, np.mean(values, axis=0), dashes, color=colour, label=f"b = {b}, {name}")
-        label(ax, "expected updates", "the greedy policy's value", None, title=f"{counted(n_states, 'state')}")
+        label(ax, "expected updates", "the greedy policy's value", None, title=counted(n_states, "state"))
         ax.locator_params("x", nbins=5)
         ax.legend(loc="lower right", ncols=3, fontsize="x-small")
     return figure

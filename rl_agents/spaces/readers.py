@@ -186,7 +186,7 @@ class FunctionReader(Reader):
         features = self._call(observation)
         if len(features) != self.form.length:
             raise ValueError(
-                f"the feature function gave {counted(self.form.length or 0, 'number')} at first, and now {len(features)}"
+                f"the feature function gives {counted(len(features), 'number')}, and at first gave {self.form.length}"
             )
         if not np.isfinite(features).all():
             raise ValueError(f"the feature function gave NaN or infinity for the observation {observation!r}")

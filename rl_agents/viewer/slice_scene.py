@@ -25,7 +25,7 @@ from rl_envs.rendering.scene import TRAIL
 from rl_envs.rendering.style import INK, MUTED, ORANGE, WHITE
 
 WIDTH, HEIGHT = 520, 416  # of the slice's part of the picture
-SIGNS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "coast": "·"}
+SIGNS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "coast": "○"}
 
 
 class SliceReader:
@@ -188,7 +188,7 @@ class SliceScene(Scene):
                     ink = ink_on(ground[row * len(ground) // rows, column * ground.shape[1] // columns])
                     size = self.unit * (0.5 + 0.5 * chances.max()) * (1.3 if self.cut.moves else 1)
                     size = min(size, 0.8 * down * lattice.height, 0.8 * across * lattice.width)
-                    at = lattice.centre(row - 0.08 * bool(self.cut.moves), column)
+                    at = lattice.centre(row - 0.08, column)
                     canvas.text(surface, self.signs[chances.argmax()], at, size, ink, bold=True)
 
     def _draw_taxi_map(self, surface: Surface) -> None:

@@ -81,7 +81,7 @@ class Lattice:
         if self.splits(heat):
             size = self.side * 0.155 * (len(self.directions) <= 4)
         else:
-            size = min(self.width * (0.19 if low else 0.25), self.height * 0.55)
+            size = min(self.width * 0.19, self.height * 0.28) if low else min(self.width * 0.25, self.height * 0.55)
         return size if size >= LEGIBLE else 0.0
 
     def write(self, surface: Surface, heat: Heat, low: bool = False, crossed: Container[int] = ()) -> None:
@@ -107,8 +107,8 @@ class Lattice:
         if heat is None or not self.text_size(heat, low):
             return Vector2(), 0.24 * self.side
         if low and not self.splits(heat):
-            return Vector2(0, -0.1) * self.side, 0.24 * self.side
-        return Vector2(-0.35, -0.24) * self.side, 0.14 * self.side
+            return round(Vector2(0, -0.1) * self.side), 0.24 * self.side
+        return round(Vector2(-0.35, -0.24) * self.side), 0.14 * self.side
 
     def _frame(self, surface: Surface) -> None:
         if self.gap:
