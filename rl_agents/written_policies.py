@@ -9,11 +9,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rl_agents.wording import counted
 from rl_envs.actions import action_names
 from rl_envs.compiled import Array
 from rl_envs.grids import GridWorld
 from rl_envs.mdp import rounding_allowance
+from rl_envs.wording import counted
 
 SIGNS = {"up": "↑^u", "right": "→>r", "down": "↓vd", "left": "←<l"}
 SIGNS |= {"up-right": "↗", "down-right": "↘", "down-left": "↙", "up-left": "↖"}

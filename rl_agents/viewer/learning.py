@@ -10,6 +10,7 @@ from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 import rl_agents
+from rl_agents.approximators.features import Features
 from rl_agents.plots.quantities import copy_env_for, is_prediction_agent
 from rl_agents.policies import current_mask
 from rl_agents.viewer.runs import BY_VISITS, Acting, Curve, Facts, Run, Setting, can_go_on, undo_changes
@@ -179,11 +180,14 @@ class Learning(Run):
 
     @property
     def observation(self) -> Any:  # type: ignore[override]
-        states, now = self.agent.learner.states, self.agent.learner.interactions[0].now
-        if self.steps and self.agent.get_vec_normalize_env() is None:
-            with suppress(ValueError):  # the agent keeps only its features
-                return states.observations.unstack(states.reader.undo(now.xs.data[:1].copy()))[0]
-        return None
+        learner = self.agent.learner
+        if not self.steps or self.agent.get_vec_normalize_env() is not None:
+            return None
+        if type(learner.features) is Features:  # which passes observations on as they are
+            with suppress(ValueError):
+                batch = learner.states.reader.undo(learner.interactions[0].now.xs.data[:1].copy())
+                return learner.states.observations.unstack(batch)[0]
+        return observation_of(self.env)
 
     def _read_history(self) -> None:
         self.steps, self.episode = self.agent.num_timesteps, self._history.n_episodes + 1

@@ -209,6 +209,16 @@ def test_an_env_with_no_picture_is_watched_while_it_learns():
     assert np.nansum(panel.layers.heat.values) == 50 and tuple(panel.quantities.trail[-1]) == env.cell
 
 
+@pytest.mark.usefixtures("interpreted")
+def test_a_learner_with_bins_shows_its_visits_and_its_place():
+    model = QLearning("TabularPolicy", "MountainCar-v0", policy_kwargs={"bins": 4}, seed=0)
+    (panel,) = (dashboard := dashboard_of(model, None, 100, "visits")).panels
+    dashboard.advance(50)
+    panel.refresh("visits", False, False)
+    assert np.nansum(panel.layers.heat.values) == 50 * 12**2, "a bin is 12 cells wide"
+    assert panel.quantities.trail[-1] == pytest.approx(model.env.unwrapped.state)
+
+
 @pytest.mark.parametrize("dims", [None, 1])
 def test_a_slice_is_drawn_at_any_size(dims):
     dashboard = dashboard_of(solve(Room("Box")), Room("Box"), None, ["q", "policy"], dims=dims)
