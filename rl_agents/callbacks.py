@@ -59,9 +59,11 @@ class PeriodicCalls:
         return int(getattr(self.clock, every.unit) // every.interval + 1) * every.interval
 
     def soonest(self, unit: str) -> int:
-        return min(
-            (due for every, due in zip(self.callbacks, self.due, strict=True) if every.unit == unit), default=NEVER
-        )
+        soonest = NEVER
+        for k, every in enumerate(self.callbacks):
+            if every.unit == unit and self.due[k] < soonest:
+                soonest = self.due[k]
+        return soonest
 
     def any_due(self) -> bool:
         return any(getattr(self.clock, every.unit) >= due for every, due in zip(self.callbacks, self.due, strict=True))

@@ -104,7 +104,7 @@ class ThompsonSampling(ScoringAgent):
         if driver is None:
             bernoulli = self.likelihood == "bernoulli"
         else:
-            bernoulli = driver.can_fuse and not self._gaussian_settings()
+            bernoulli = driver.is_direct and not self._gaussian_settings()
             for env in driver.singles:
                 bernoulli &= isinstance(env.unwrapped, BernoulliBandit) and all(map(only_watches, wrappers_of(env)))
         return super().dependent_settings(driver) | {"likelihood": "bernoulli" if bernoulli else "gaussian"}

@@ -408,7 +408,7 @@ class Agent(Configurable, SB3Attributes):
 
     def _note_env(self, driver: Driver) -> None:
         self._origin = driver.env_id, env_settings(driver.singles[0]) if driver.singles else None
-        if self.learner.states.masks is not None and driver.can_fuse:
+        if self.learner.states.masks is not None and driver.is_direct:
             self.learner.states.masks.read_tables(driver.singles)
 
     def set_random_seed(self, seed: int | None = None) -> None:

@@ -42,8 +42,8 @@ def has_masks(env: gym.Env[Any, Any]) -> bool:
 class Driver:
     """Resets and steps `env`, which holds `n_envs` envs."""
 
-    can_fuse = False
-    """Whether nothing stands between the agent and `singles`, so that the fused loop might run them."""
+    is_direct = False
+    """Whether nothing stands between the agent and `singles`."""
     steps_evenly = True
     """Whether every env takes a step on every call."""
     vec_normalize: Any = None

@@ -19,7 +19,7 @@ def _mask(env: Any, info: Any, source: Any) -> Any:
 class PlainDriver(Driver):
     """One env, or those of SB3's `DummyVecEnv`, which are stepped directly."""
 
-    can_fuse = True
+    is_direct = True
 
     def __init__(self, env: Any, singles: list[Any]) -> None:
         super().__init__(env, len(singles), list(singles))

@@ -121,7 +121,7 @@ class Episodes:
         self.source = ENV if self.in_step() else None
         self.driver.movement.stop_watching()
         self.paused, self.learning = False, True
-        if not self.driver.is_current():
+        if self.source is None and not self.driver.is_current():  # `in_step` has asked that too
             self.driver = driver_of(self.driver.env)
         if self.driver.n_envs != n_envs:
             raise RuntimeError("the number of envs cannot change during learn")
@@ -134,7 +134,7 @@ class Episodes:
         driver, make = self.driver, learner.true_state_parts
         if driver is None:
             return
-        if make is not None and not driver.can_fuse:
+        if make is not None and not driver.is_direct:
             raise ValueError("exploring_starts and measure_regret need a single env, or SB3's DummyVecEnv of them")
         pairs = zip(driver.singles, learner.interactions, strict=True)
         driver.step_through(make and [TrueStateEnv(env, make, interaction) for env, interaction in pairs])

@@ -90,6 +90,10 @@ class Learner:
     def predictor(self) -> Predictor:
         return Predictor(self)
 
+    @cached_property
+    def _first_state(self) -> States:
+        return States(self.states.forms, 1)
+
     @property
     def estimate(self) -> Approximator:
         """The function that TD errors are about."""
@@ -128,7 +132,7 @@ class Learner:
 
     def begin_episodes(self, observations: Any, masks: Any) -> None:
         """Show each env's first observation. This runs as Python, so that the stepwise loop need not be compiled."""
-        states, seen = self.states, States(self.states.forms, 1)
+        states, seen = self.states, self._first_state
         for interaction, observation, mask in zip(self.interactions, observations, masks, strict=True):
             seen.xs.data[0] = states.reader.for_learning()(observation)
             if not np.isfinite(seen.xs.data).all():

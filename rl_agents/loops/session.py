@@ -118,7 +118,7 @@ class Session:
                 self.callbacks.end_rollout()
         if error is None:
             self.learner.end_errors(self.episodes.history)
-            if self.learner.states.masks is not None and self.driver.can_fuse:
+            if self.learner.states.masks is not None and self.driver.is_direct:
                 self.learner.states.masks.read_tables(self.driver.singles)
             self.callbacks.end()
             self._warn_if_nothing_was_learned()
@@ -151,7 +151,7 @@ class Session:
             episodes.begin(learner, driver, keep_batch)
         if seeds or (begins and learner.fused is None):  # a reset can restore a table, or settle a wrapper's types
             self._choose_loop()
-        if not begins and learner.fused is None and driver.can_fuse and driver.movement.was_edited():
+        if not begins and learner.fused is None and driver.is_direct and driver.movement.was_edited():
             with contextlib.suppress(NoStandIn):
                 FusedRunner.of(learner, driver).observe()
         self._refresh_schedules(steered=True)

@@ -7,7 +7,7 @@ So a patch is found whether it was made before or after this module was imported
 import functools
 import operator
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -40,17 +40,21 @@ class Code:
             if getattr(cls, name, None) is not getattr(base, name, None):
                 self.change = self.change or f"{cls.__name__} overrides {name} of {base.__name__}"
             self._follow_attribute(name)
-        self._getters = [namespace.get for namespace, _ in self._watched.values()]
-        self._names = [name for _, name in self._watched.values()]
-        self._values, self._codes = list(self._values_now()), list(map(_code_of, self._functions))
+        present = [pair for pair in self._watched.values() if pair[1] in pair[0]]
+        absent = [pair for pair in self._watched.values() if pair[1] not in pair[0]]
+        self._present, self._absent = ([[pair[k] for pair in pairs] for k in (0, 1)] for pairs in (present, absent))
+        self._values, self._codes = [namespace[name] for namespace, name in present], [*map(_code_of, self._functions)]
 
     def is_current(self) -> bool:
-        """Whether nothing has been replaced since. This takes a few microseconds."""
-        same_values = all(map(operator.is_, self._values_now(), self._values))
-        return same_values and all(map(operator.is_, map(_code_of, self._functions), self._codes))
-
-    def _values_now(self) -> Iterator[Any]:
-        return map(operator.call, self._getters, self._names)
+        """Whether nothing has been replaced, added or deleted since. This takes a few microseconds."""
+        try:
+            return (
+                all(map(operator.is_, map(operator.getitem, *self._present), self._values))
+                and not any(map(operator.contains, *self._absent))
+                and all(map(operator.is_, map(_code_of, self._functions), self._codes))
+            )
+        except KeyError:
+            return False
 
     def _watch(self, owner: Any, name: str) -> bool:
         """Note that `owner`'s attribute matters. Returns whether that is news."""
@@ -135,9 +139,13 @@ def _latest(cls: type, base: type, roots: tuple[str, ...]) -> list[Code]:
 
 def code_of(cls: type, base: type, *more: str) -> Code:
     """The code behind `step`, `reset` and `more` now. It is the same object until any of that code is replaced."""
-    latest = _latest(cls, base, ("step", "reset", *more))
+    return _code_behind(cls, base, ("step", "reset", *more))
+
+
+def _code_behind(cls: type, base: type, roots: tuple[str, ...]) -> Code:
+    latest = _latest(cls, base, roots)
     if not latest[0].is_current():
-        latest[0] = Code(cls, base, latest[0].roots)
+        latest[0] = Code(cls, base, roots)
     return latest[0]
 
 
@@ -154,3 +162,8 @@ def change_to(item: Any, code: Code) -> str | None:
 def unmodified(env: Any, cls: type, *more: str) -> bool:
     """Whether `step`, `reset` and the methods in `more` are those that the library wrote for `cls`, with no patch."""
     return change_to(env, code_of(type(env), cls, *more)) is None
+
+
+def method_unmodified(item: Any, cls: type, name: str) -> bool:
+    """The same for that one method alone."""
+    return change_to(item, _code_behind(type(item), cls, (name,))) is None

@@ -17,7 +17,7 @@ from rl_envs.dynamics import Dynamics, TableDynamics
 from rl_envs.finite import NEVER, FiniteEnv
 from rl_envs.global_random import GlobalRandom
 from rl_envs.mdp import FiniteMDP
-from rl_envs.twins.original import code_of, unmodified
+from rl_envs.twins.original import code_of, method_unmodified, unmodified
 
 MAX_CHECKED_NUMBERS = 1 << 20
 
@@ -186,7 +186,7 @@ class FiniteTwin(TableTwin):
 
     def check_compilable(self) -> None:
         super().check_compilable()
-        if not unmodified(self.env, FiniteEnv, "action_masks"):
+        if not method_unmodified(self.env, FiniteEnv, "action_masks"):
             raise NoStandIn("its masks are not its table's")
         if self.observe is not None:
             self.source = self.mdp, self._observations()

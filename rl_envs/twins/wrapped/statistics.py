@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rl_envs.compiled import Array, Part
-from rl_envs.twins.original import unmodified
+from rl_envs.twins.original import method_unmodified
 from rl_envs.twins.wrapped.base import WrapperTwin
 
 
@@ -96,9 +96,13 @@ def new_statistics(size: int, single: bool = False) -> RunningMeanStd:
 
 def check_statistics(twin: WrapperTwin, original: Any, shape: tuple[int, ...], dtype: Any = np.float64) -> None:
     """Refuse the twin's wrapper unless `original` is its library's own `RunningMeanStd`, with such arrays."""
-    kind, epsilon = type(original), twin.wrapper.epsilon
-    twin.require(kind.__name__ == "RunningMeanStd" and unmodified(original, kind, "update"), "has edited statistics")
-    mean, var, count = np.asarray(original.mean), np.asarray(original.var), original.count
+    twin.require(method_unmodified(original, type(original), "update"), "has edited statistics")
+    mean, var, count, epsilon = (
+        np.asarray(original.mean),
+        np.asarray(original.var),
+        original.count,
+        twin.wrapper.epsilon,
+    )
     fit = mean.shape == var.shape == shape and mean.dtype == var.dtype == dtype == np.result_type(var, count, epsilon)
     twin.require(fit, "has statistics of another shape or precision than usual")
     is_sound = min(twin.number(count), twin.number(epsilon) + var.min()) > 0 and math.isfinite((mean + var).sum())

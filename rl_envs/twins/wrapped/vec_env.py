@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rl_envs.compiled import Array, Part
-from rl_envs.twins.original import unmodified
+from rl_envs.twins.original import method_unmodified
 from rl_envs.twins.twin import Twin
 from rl_envs.twins.wrapped.base import Wrapped, WrapperTwin
 from rl_envs.twins.wrapped.numbers import as_numbers, current_observation, require_no_rounding, zeros_for
@@ -41,8 +41,7 @@ class VecFrameStackTwin(StackTwin):
     def __init__(self, inner: Twin, wrapper: Any, index: int) -> None:
         super().__init__(inner, wrapper)
         self.index, stack, leaf = index, wrapper.stacked_obs, self.only_leaf()
-        self.require(type(stack).__name__ == "StackedObservations", "has been edited")
-        self.require(unmodified(stack, type(stack), "update"), "has been edited")
+        self.require(method_unmodified(stack, type(stack), "update"), "has been edited")
         require_no_rounding(self.given, wrapper.observation_space)
         block = leaf.size if stack.channels_first else leaf.shape[-1]
         self.stack(stack.n_stack, [block] * (leaf.size // block), pads_with_first=False)
