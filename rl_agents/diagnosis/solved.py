@@ -104,7 +104,7 @@ class SolvedEnv:
 
     def chance_to_meet(self, outcomes: Array, policy: Array | None = None) -> float:
         """The chance that an episode has one of the outcomes in a mask. By default, under random play."""
-        return ExactScorer(self.changed(outcomes, outcomes | self.mdp.terminated), 1.0, self.steps)(policy)
+        return ExactScorer(self.changed(outcomes, outcomes | self.mdp.terminated), 1.0, self.steps, tol=0)(policy)
 
     def mean_by_action(self, values: Array) -> Array:
         """The mean of a number for each outcome, as [states, actions]."""

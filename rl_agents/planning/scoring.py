@@ -49,13 +49,16 @@ class ExactScorer:
     :param env: an env, or anything else that `model_of` takes.
     :param gamma: the discount.
     :param horizon: the most steps in an episode. By default, the env's time limit.
+    :param tol: the error allowed from leaving out the least likely states, as a share of the smallest reward.
     """
 
-    def __init__(self, env: Any, gamma: float = 1.0, horizon: int | None = None) -> None:
+    def __init__(self, env: Any, gamma: float = 1.0, horizon: int | None = None, tol: float = 1e-16) -> None:
         self._reader = PolicyReader(env)
         self.model, self.gamma = self._reader.model, number("gamma", gamma, 0, 1)
         self.horizon = self.model.time_limit if horizon is None else whole("horizon", horizon, 1, NEVER)
         self._distribution = StateDistribution(self.model.mdp, self.gamma)
+        if self.horizon is not None:
+            self._distribution.allow_error(number("tol", tol, 0, 1), self.horizon)
         self._restart, self._advance = Kernel(self._distribution, "restart"), Kernel(self._distribution, "advance")
 
     def __call__(self, policy: Any, deterministic: bool = True) -> float:
@@ -121,6 +124,7 @@ class StateDistribution(CompiledMDP, trusted=True):
     total: float = 0.0
     discount: float = 1.0
     running: float = 1.0
+    negligible: float = NEGLIGIBLE
     # An earlier distribution. If it comes round again, whole periods can be skipped (Brent's cycle detection).
     saved_states: Array
     saved_mass: Array
@@ -135,6 +139,12 @@ class StateDistribution(CompiledMDP, trusted=True):
         self.actions, self.chances = np.zeros(n, np.int64), np.zeros((0, 0))
         self.mass, self.active = np.zeros((2, n)), np.zeros((2, n + 1), np.int64)
         self.saved_states, self.saved_mass = np.zeros(n, np.int64), np.zeros(n)
+
+    def allow_error(self, tol: float, horizon: int) -> None:
+        """Each outcome, at each step, can lose a `negligible` chance of the largest reward at every later step."""
+        sizes = abs(self.rewards)
+        share = sizes.min(where=sizes > 0, initial=np.inf) / sizes.max() if sizes.any() else 1.0
+        self.negligible = max(NEGLIGIBLE, tol * share / (len(sizes) * float(horizon) ** 2))
 
     def restart(self) -> None:
         for slot in range(self.count):
@@ -183,7 +193,7 @@ class StateDistribution(CompiledMDP, trusted=True):
         while outcome < self.offsets[pair + 1]:
             chance, following = mass * self.probabilities[outcome], self.next_states[outcome]
             reward += chance * self.rewards[outcome]
-            if chance > NEGLIGIBLE and not self.terminated[outcome]:
+            if chance > self.negligible and not self.terminated[outcome]:
                 if there[following] == 0:
                     arrived[count] = following
                     count += 1

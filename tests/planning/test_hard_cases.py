@@ -183,3 +183,11 @@ def test_counting_a_timetable_down_gives_what_looking_it_up_does(env, horizon):
     timetable, states = solution.timetable, np.arange(len(solution.v))
     expected = [timetable.at(states, left).tolist() for left in range(horizon, 0, -1)]
     assert [table.tolist() for table in timetable.count_down(horizon)] == expected
+
+
+def test_a_tiny_chance_of_a_huge_reward_counts():
+    """The St Petersburg game, of 150 tosses at most: each toss adds 1 to the expected prize."""
+    tosses = np.arange(150)[:, None, None]
+    next_states, prizes = np.minimum(tosses + [0, 1], 149), 2.0 ** (tosses + 1) * [1, 0]
+    game = FiniteMDP.from_branches(tosses.ravel() == 0, [[[0.5, 0.5]]], next_states, prizes, [[[True, False]]])
+    assert ExactScorer(game, horizon=150)(None) == pytest.approx(150, rel=1e-12)
