@@ -58,9 +58,8 @@ class Panel:
         if isinstance(self.scene, GridScene):
             cells, (rows, columns) = self.scene.lattice.rect.move(self._corner), self.scene.env.shape
             if cells.collidepoint(point):
-                return int((point[1] - cells.y) * rows / cells.height), int(
-                    (point[0] - cells.x) * columns / cells.width
-                )
+                x, y = int(point[0] - cells.x), int(point[1] - cells.y)
+                return y * rows // cells.height, x * columns // cells.width
         return None
 
     @property
@@ -106,10 +105,8 @@ class Panel:
         row = Rect(area.x + 4, place.bottom, area.width - 8, LEGEND * unit)
         self._draw_legend(surface, row, layers, unit)
         if facts:
-            at, letters = (
-                row.move(0, (LEGEND + FACTS) / 2 * unit).midleft,
-                sum(len(a + b) + 3 for a, b in self.run.facts),
-            )
+            at = row.move(0, (LEGEND + FACTS) / 2 * unit).midleft
+            letters = sum(len(label + value) + 3 for label, value in self.run.facts)
             size = min(unit, row.width / (0.57 * letters + 1))
             for label, value in self.run.facts:
                 at = canvas.text(surface, label + " ", at, size, MUTED, "midleft").midright
@@ -144,7 +141,7 @@ def _colour_bar(surface: Surface, row: Rect, heat: Heat, unit: float) -> int:
 
 
 class Dashboard:
-    """A panel for each run, side by side, and one chart of their learning curves.
+    """A panel for each run, and one chart of their learning curves.
 
     :param colouring: the overlay that colours the states, if any.
     :param policy: whether the policy is drawn.

@@ -1,4 +1,4 @@
-"""A viewer in a notebook. The browser asks for each frame, so the kernel is free in between and runs no thread."""
+"""A viewer in a notebook. The browser asks for each frame, so the kernel is free in between and needs no thread."""
 
 import base64
 import io
@@ -63,14 +63,15 @@ class NotebookView:
         from IPython.display import DisplayHandle, display
 
         self.viewer, self.widget, self.shell = viewer, widget, get_ipython()
-        request = self.shell.parent_header
-        self._cell, self._cell_running = request["metadata"].get("cellId"), request["msg_type"] == "execute_request"
+        request = self.shell.parent_header  # the message that the kernel is answering
+        self._cell = request.get("metadata", {}).get("cellId")
+        self._cell_running = request.get("msg_type") == "execute_request"
         self._lock = threading.Lock()  # JupyterLab has a widget's messages answered in a thread of their own
         self._inputs: list[Any] = []
         self._surface, self._stale = canvas.blank((1, 1)), False
         self._frame_at = self._saved_at = time.monotonic()
         try:
-            if request["content"].get("allow_stdin") is False and viewer.moving:  # as under nbclient or nbconvert
+            if request.get("content", {}).get("allow_stdin") is False and viewer.moving:  # as under nbclient
                 run_unwatched(viewer)
         finally:
             viewer.rest()

@@ -1,6 +1,7 @@
 """A viewer in a window: its dashboard, with its controls below."""
 
 import contextlib
+import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -111,7 +112,8 @@ class ViewerWindow(Window):
         surface.blit(self._frame)
         if message:
             unit = _unit(surface)
-            words = canvas.lettering(canvas.shortened(message, unit, surface.width - 4 * unit), unit, WHITE)
+            lines = textwrap.fill(message.replace("\0", " "), round(1.6 * surface.width / unit), max_lines=4)
+            words = canvas.lettering(lines, unit, WHITE)
             bottom = self._buttons[0][0].top - unit * 1.2 if self._buttons else surface.height / 2
             place = words.get_rect(midbottom=(surface.width / 2, min(bottom, surface.height - unit)))
             canvas.box(surface, place.inflate(2 * unit, unit), INK, unit / 2)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rl_agents import MonteCarlo, QLearning, Sarsa, TDPrediction, solve
-from rl_agents.planning import policy_evaluation
+from rl_agents.planning import policy_evaluation, value_iteration_steps
 from rl_agents.viewer.arguments import runs_for
 from rl_agents.viewer.controls import WatchViewer
 from rl_agents.viewer.dashboard import Dashboard
@@ -162,6 +162,19 @@ def test_the_optimal_solution_is_worked_out_again_and_another_is_not_passed_off_
     viewer = watcher(policy_evaluation(CLIFF, None, 0.9), CLIFF)
     viewer.press("d")
     assert "not the optimal" in viewer.message and viewer.runs[0].agent.gamma == 0.9
+
+
+def test_a_planner_steps_back_and_plans_again_after_an_edit(watcher):
+    viewer = watcher(value_iteration_steps(CLIFF, 1.0), CLIFF)
+    press(viewer, "right right right left")
+    assert viewer.runs[0].agent.start_value == -2
+    viewer.press("m")
+    click(viewer, 0, 0)  # +1 for ever
+    assert "unbounded" in viewer.message and viewer.runs[0].agent.start_value == -2
+    press(viewer, "w space")
+    click(viewer, 2, 5)
+    finish(viewer)
+    assert viewer.runs[0].agent.start_value == -15
 
 
 def test_a_restart_is_a_new_agent_with_the_present_settings_and_grid(watcher, learned):
