@@ -5,13 +5,12 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium.wrappers import TimeLimit
 
 from rl_agents.sb3.monitor_file import write_rows
 from rl_envs.compiled import Array
 from rl_envs.twins import NoStandIn, Twin
 from rl_envs.twins.wrapped.rewards import RecorderTwin
-from rl_envs.wrappers import is_monitor, records_episodes
+from rl_envs.wrappers import is_monitor, records_episodes, time_limit
 
 if TYPE_CHECKING:
     from rl_agents.loops.interaction import EpisodeLog, Interaction
@@ -25,21 +24,18 @@ class EpisodeRecorders:
     """The wrappers around one env that record its episodes. Raises `NoStandIn` if one needs to see the steps."""
 
     def __init__(self, wrappers: list[Any], twin: Twin) -> None:
-        self.wrappers, limited = [], False
-        for wrapper in wrappers:
-            limited |= type(wrapper) is TimeLimit
-            if records_episodes(wrapper):
-                if limited:
-                    raise NoStandIn(f"{type(wrapper).__name__} is inside a TimeLimit, so it never sees a truncation")
-                if is_monitor(wrapper) and (wrapper.info_keywords or wrapper.reset_keywords):
-                    raise NoStandIn("Monitor has info_keywords or reset_keywords, which only stepping can give it")
-                self.wrappers.append(wrapper)
-        self.twins = [layer for layer in twin.layers() if isinstance(layer, RecorderTwin)]
-        """Where other wrappers may change the rewards, each recorder has a twin that sums those that it would see."""
+        self.wrappers = [wrapper for wrapper in wrappers if records_episodes(wrapper)]
+        self.twins = [layer for layer in twin.layers() if isinstance(layer, RecorderTwin)] if self.wrappers else []
+        """Where they may see other rewards or endings than the agent, each has a twin that notes what it would see."""
+        for monitor in filter(is_monitor, self.wrappers):
+            if monitor.info_keywords or monitor.reset_keywords:
+                raise NoStandIn("Monitor has info_keywords or reset_keywords, which only stepping can give it")
+            if not monitor.allow_early_resets and time_limit(monitor) != time_limit(wrappers[0]):
+                raise NoStandIn("Monitor allows no early resets, and a TimeLimit outside it makes them")
 
     def make_room(self, log: "EpisodeLog") -> None:
         for twin in self.twins:
-            twin.dynamics.returns = np.empty_like(log.returns)
+            twin.dynamics.make_room(len(log.returns))
 
     def feed(self, interaction: "Interaction", steps: int, started: float, first_step: int) -> None:
         """Record that env's episodes in the log, with end times spread evenly over the steps since `started`."""
@@ -48,15 +44,20 @@ class EpisodeRecorders:
         log = interaction.log
         count = 0 if interaction.history_interval else log.count  # pieces of an episode that never ends
         own: Any = slice(count)
-        if interaction.clock.steps - first_step > steps:
+        if interaction.clock.steps - first_step > steps or self.twins:
             own = np.flatnonzero(log.env_indices[:count] == interaction.index)
-        per_step = (time.time() - started) / (interaction.clock.steps - first_step)
-        returns, lengths, so_far = log.returns[own], log.lengths[own], interaction.return_so_far()
+        per_step, reported = (time.time() - started) / (interaction.clock.steps - first_step), False
         for wrapper, twin in zip_longest(self.wrappers, self.twins):
+            rows, returns, so_far = own, log.returns[own], interaction.return_so_far()
             if twin is not None:
-                returns, so_far = twin.dynamics.returns[: len(lengths)], twin.dynamics.total
+                seen, returns = twin.episodes_seen(log.lengths[own])
+                rows, so_far = own[seen], twin.dynamics.total
+                if not reported and (reported := getattr(wrapper, "_stats_key", KEY) == KEY):
+                    told = returns.round(6) if is_monitor(wrapper) else returns  # as `info` would tell the history
+                    log.returns[rows] = np.where(abs(told - log.returns[rows]) > ROUNDING, told, log.returns[rows])
+            lengths = log.lengths[rows]
             if is_monitor(wrapper):
-                times = (started - wrapper.t_start) + (log.timesteps[own] - first_step) * per_step
+                times = (started - wrapper.t_start) + (log.timesteps[rows] - first_step) * per_step
                 _feed_monitor(wrapper, so_far, interaction.length, steps, returns, lengths, times)
             else:
                 latest = slice(-(wrapper.return_queue.maxlen or 0), None)
@@ -65,10 +66,6 @@ class EpisodeRecorders:
                 wrapper.time_queue.extend((lengths[latest] * per_step).round(6).tolist())
                 wrapper.episode_count += len(returns)
                 wrapper.episode_returns, wrapper.episode_lengths = so_far, interaction.length
-        if reporter := next((twin for twin in self.twins if getattr(twin.wrapper, "_stats_key", KEY) == KEY), None):
-            recorded = reporter.dynamics.returns[: len(lengths)]  # the history takes these, as it does from `info`
-            recorded = recorded.round(6) if is_monitor(reporter.wrapper) else recorded
-            log.returns[own] = np.where(abs(recorded - log.returns[own]) > ROUNDING, recorded, log.returns[own])
 
 
 class _Rewards(list[float]):

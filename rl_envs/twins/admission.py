@@ -70,7 +70,8 @@ def require_twin(env: gym.Env[Any, Any], in_vec_env: bool = False) -> Twin:
     _check_counters(wrappers)
     bare = _admit(env.unwrapped)
     bare.check_compilable()
-    if not (codes or in_vec_env):
+    misses_endings = any(time_limit(each) != time_limit(env) for each in wrappers[1:] if records_episodes(each))
+    if not (codes or in_vec_env or misses_endings):  # any recorder sees what the agent does, and needs no twin
         return bare
     twin = _wrap(bare, wrappers)
     if codes:
@@ -145,7 +146,7 @@ def _twin_class(env: Any) -> tuple[type[Twin] | None, type]:
 def _admit(env: Any) -> Twin:
     kind, base = _twin_class(env)
     if kind is None:
-        raise NoStandIn(f"{type(env).__name__} has no compiled twin; tabulate it, or write it as a Dynamics")
+        raise NoStandIn(f"{type(env).__name__} has no compiled twin, and is not tabulated or a Dynamics")
     code = _check_code(env, base, *kind.also_follows)
     twin = kind(env)  # which checks the spaces
     if kind.needs_replay:

@@ -13,6 +13,8 @@ import rl_agents as rl
 import rl_envs
 from rl_envs.twins.wrapped.statistics import Columns, new_statistics
 
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in cast")  # as Gymnasium makes some spaces
+
 
 class Drift(rl_envs.Dynamics):
     x: float
@@ -86,8 +88,8 @@ def random_stack(name, seed, recorders):
     random, env = np.random.default_rng(seed), ENVS[name]()
     recorder_at, limit_at = random.integers(5, size=2)
     for depth in range(4):
-        if depth == limit_at < recorder_at:
-            env = w.TimeLimit(env, 10)
+        if depth == limit_at:
+            env = w.TimeLimit(env, 6)
         if depth == recorder_at:
             env = recorders[seed % len(recorders)](env)
         if depth < 1 + seed % 3:
@@ -228,6 +230,10 @@ CASES = {
     "only rewards are normalised": (table, lambda: normalized("CliffWalking-v1", 2, norm_obs=False)),
     "a table over states and times": (table, lambda: w.TimeAwareObservation(ENVS["lake"](), flatten=False)),
     "a policy over stacked states": (prediction, lambda: w.FrameStackObservation(ENVS["lake"](), 2)),
+    "a monitor misses a time limit outside it": (
+        table,
+        lambda: w.TimeLimit(sb3("Monitor", "monitor")(ENVS["lake"]()), 4),
+    ),
     "masks of the true state": (
         linear,
         lambda: w.FlattenObservation(gym.make("rl_envs/Gambler-v0", goal=6, max_episode_steps=9)),
@@ -330,7 +336,7 @@ CAUSES = {
     ),
     "the vector wrapper VecCheckNan has no": lambda: sb3("VecCheckNan")(normalized("CartPole-v1", 1)),
     "the vector env SyncVectorEnv has no": lambda: gym.make_vec("CartPole-v1", 1, "sync"),
-    "Monitor is inside a TimeLimit": lambda: w.TimeLimit(sb3("Monitor", "monitor")(cart_pole()), 99),
+    "Monitor allows no early resets": lambda: w.TimeLimit(sb3("Monitor", "monitor")(cart_pole(), None, False), 99),
     "Corridor has no compiled twin": Corridor,
 }
 

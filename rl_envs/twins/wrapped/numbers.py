@@ -96,7 +96,9 @@ class NumbersTwin(WrapperTwin):
             return {}
         states = np.arange(self.n_rows)
         batch = states if self.inner.observe is None else self.inner.observe(states)
-        return {"table": np.ascontiguousarray(to_numbers(self.leaves, batch, self.n_rows))}
+        table = np.ascontiguousarray(to_numbers(self.leaves, batch, self.n_rows))
+        table.flags.writeable = False
+        return {"table": table}
 
 
 def as_numbers(twin: Twin) -> Twin:

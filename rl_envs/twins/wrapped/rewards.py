@@ -1,4 +1,4 @@
-"""Twins of `ClipReward` and `NormalizeReward`, and of the wrappers that record the rewards inside those."""
+"""Twins of `ClipReward` and `NormalizeReward`, and of the wrappers that record episodes."""
 
 import math
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from rl_envs.compiled import Array
+from rl_envs.dynamics import Dynamics
 from rl_envs.twins.twin import Twin
 from rl_envs.twins.wrapped.base import Wrapped, WrapperTwin
 from rl_envs.twins.wrapped.statistics import RunningMeanStd, check_statistics, new_statistics
-from rl_envs.wrappers import is_monitor
+from rl_envs.wrappers import is_monitor, time_limit
 
 
 class ClippedRewards(Wrapped, trusted=True):
@@ -71,30 +72,43 @@ class NormalizeRewardTwin(WrapperTwin):
 
 
 class SummedRewards(Wrapped, trusted=True):
-    """The return of the episode so far, and those of the first `count` episodes since a `pull`."""
+    """The return of the episode so far, and how each of the `count` episodes since a `pull` went."""
 
     total: float = 0.0
+    terminated: bool = False
     count: int = 0
-    returns: Array  # whoever reads them makes room for more than one
+    returns: Array
+    terminations: Array
+
+    def __init__(self, inner: Dynamics) -> None:
+        self.inner = inner
+        self.make_room(1)
+
+    def make_room(self, n_episodes: int) -> None:
+        self.returns, self.terminations = np.empty(n_episodes), np.empty(n_episodes, bool)
 
     def reset(self, random: Any) -> None:
-        self.returns[min(self.count, len(self.returns) - 1)] = self.total
+        k = min(self.count, len(self.returns) - 1)
+        self.returns[k], self.terminations[k] = self.total, self.terminated
         self.total, self.count = 0.0, self.count + 1
         self.inner.reset(random)
 
     def step(self, action: Any, random: Any) -> tuple[float, bool]:
-        reward, terminated = self.inner.step(action, random)
+        reward, self.terminated = self.inner.step(action, random)
         self.total += reward
-        return reward, terminated
+        return reward, self.terminated
 
 
 class RecorderTwin(WrapperTwin):
-    """For a `Monitor` or `RecordEpisodeStatistics` that sees other rewards than the agent. The caller feeds it."""
+    """Notes what a `Monitor` or `RecordEpisodeStatistics` would see. The caller, who knows the times, feeds it."""
 
     kind = SummedRewards
 
-    def state_fields(self) -> dict[str, Any]:
-        return {"returns": np.zeros(1)}
+    def episodes_seen(self, lengths: Array) -> tuple[Array, Array]:
+        """Which episodes since the `pull` it saw end, and their returns. It never hears of a time limit outside it."""
+        n, limit = len(lengths), time_limit(self.wrapper) or math.inf
+        seen = self.dynamics.terminations[:n] | (lengths >= limit)
+        return seen, self.dynamics.returns[:n][seen]
 
     def read(self, dynamics: SummedRewards, wrapper: Any) -> None:
         dynamics.total, dynamics.count = sum(wrapper.rewards) if is_monitor(wrapper) else wrapper.episode_returns, 0
