@@ -121,5 +121,7 @@ def layers_of(
 def on_one_scale(layers: list[Layers]) -> list[Layers]:
     """The same layers, with a colour meaning the same in all of them."""
     heats = [each.heat for each in layers if each.heat]
+    if len(heats) < 2:
+        return layers
     low, high = min((heat.low for heat in heats), default=0), max((heat.high for heat in heats), default=0)
     return [replace(each, heat=each.heat and replace(each.heat, low=low, high=high)) for each in layers]

@@ -12,6 +12,7 @@ from rl_envs.rendering.style import INK, WHITE, is_dark
 ALL_ARROWS = 22  # smaller cells show only the likeliest action
 SPACING = 16
 REACH = 0.46  # the length of a certain action's arrow, in cells
+LEAST_SHARE = 0.15  # of the likeliest action's chance. A shorter arrow would read as a second head on the longest
 LIFT = 0.1  # by which arrows make room for a number below them
 
 
@@ -40,7 +41,7 @@ def draw_arrows(surface: Surface, lattice: Lattice, policy: Array, heat: Heat | 
         likeliest = np.arange(len(moves)) == chances.argmax(axis=1)[:, None]
         lengths = likeliest * (chances > 0) * lattice.side * stride * 0.7
     else:
-        lengths = np.sqrt(chances) * (chances >= 0.04) * lattice.side * (REACH - LIFT / 2 * written)
+        lengths = np.sqrt(chances) * _worth_an_arrow(chances) * lattice.side * (REACH - LIFT / 2 * written)
     cell, action = np.nonzero(lengths >= 3)
     kinds = (lengths[cell, action].astype(int) * len(moves) + action) * 2 + dark[cell]
     directions = np.array(moves) / np.hypot(*np.transpose(moves)).clip(1)[:, None]
@@ -57,10 +58,14 @@ def draw_arrows(surface: Surface, lattice: Lattice, policy: Array, heat: Heat | 
         surface.fblits([(image, corner) for corner in corners.tolist()])
 
 
+def _worth_an_arrow(chances: Array) -> Array:
+    return chances > LEAST_SHARE * chances.max(axis=-1, keepdims=True)
+
+
 def _draw_beside_numbers(surface: Surface, lattice: Lattice, policy: Array, heat: Heat) -> None:
     """Where each side of a cell has its action's number, a short arrow goes under or over that."""
     chances, colours = policy[lattice.entries], heat.colours(heat.values[lattice.entries])
-    for row, column, action in np.argwhere(chances >= 0.04).tolist():
+    for row, column, action in np.argwhere(_worth_an_arrow(chances)).tolist():
         down, right = move = lattice.directions[action]
         length = round(lattice.side * 0.19 * chances[row, column, action] ** 0.5)
         image = canvas.pointer(move, length, ink_on(colours[row, column, action]), centred=True)

@@ -30,6 +30,7 @@ class GridScene(Scene):
         states = np.arange(env.mdp.n_states, dtype=np.int32).reshape(env.shape)
         self.lattice = Lattice(states, area, directions=env.moves)
         self._layout = None
+        self._drawn: tuple[Layers, Surface] | None = None
         self.policy_legend = arrow_legend(self.lattice)
 
     @staticmethod
@@ -43,7 +44,7 @@ class GridScene(Scene):
 
     def clear(self, surface: Surface) -> None:
         if self._layout is not self.env.layout:
-            self._layout = self.env.layout
+            self._layout, self._drawn = self.env.layout, None
             self._tiles, self._plain = self._draw_tiles(), canvas.blank(self.size)
             self.lattice.paint(self._plain, None)
             self._draw_wind(self._plain)
@@ -51,19 +52,32 @@ class GridScene(Scene):
         surface.blit(self._plain)
 
     def paint(self, surface: Surface, layers: Layers) -> None:
-        lattice, heat, arrows, ground = self.lattice, layers.heat, layers.policy is not None, None
-        if heat is not None:
-            ground = lattice.paint(surface, heat)
-            surface.blit(self._tiles, lattice.rect)
+        lattice, heat, arrows = self.lattice, layers.heat, layers.policy is not None
         offset, radius = lattice.room_for_agent(heat, arrows) if layers else (Vector2(), lattice.side * 0.36)
-        self._draw_trail(surface, offset, thin=bool(layers))
-        if heat is not None:
-            lattice.write(surface, heat, low=arrows, crossed=set(self.trail))
-        if layers.policy is not None:
-            draw_arrows(surface, lattice, layers.policy, heat, ground)
+        if lattice.gap or not layers:
+            self._draw_layers(surface, layers, offset)
+        else:  # so many cells are drawn again only when the layers change, with the trail on top
+            if self._drawn is None or self._drawn[0] is not layers:
+                self._drawn = layers, self._plain.copy()
+                self._draw_layers(self._drawn[1], layers, None)
+            surface.blit(self._drawn[1])
+            self._draw_trail(surface, offset, thin=True)
         if self.shows_agent:
             gaze = (0, 0) if self.env.last_action is None else self.env.moves[self.env.last_action]
             canvas.agent(surface, lattice.centre(*self.env.position) + offset, radius, gaze)
+
+    def _draw_layers(self, surface: Surface, layers: Layers, trail_offset: Vector2 | None) -> None:
+        """The colours, then the trail if it has an offset, and then the numbers and arrows."""
+        lattice, heat, ground = self.lattice, layers.heat, None
+        if heat is not None:
+            ground = lattice.paint(surface, heat)
+            surface.blit(self._tiles, lattice.rect)
+        if trail_offset is not None:
+            self._draw_trail(surface, trail_offset, thin=bool(layers))
+        if heat is not None:
+            lattice.write(surface, heat, low=layers.policy is not None, crossed=set(self.trail))
+        if layers.policy is not None:
+            draw_arrows(surface, lattice, layers.policy, heat, ground)
 
     def _draw_tiles(self) -> Surface:
         """All that is not plain floor, on a clear surface."""
