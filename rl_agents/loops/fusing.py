@@ -97,9 +97,9 @@ class FusedRunner:
         for env, twin, interaction in zip(envs, twins, learner.interactions, strict=True):
             require_fit(twin, learner.states)
             key = id(twin.mdp if twin.mdp is not None and twin.observe is None else twin)
-            dynamics, lookups[key] = (
-                (twin.dynamics, lookups[key]) if key in lookups else states_of(twin, learner.states)
-            )
+            dynamics = twin.dynamics
+            if key not in lookups:
+                dynamics, lookups[key] = states_of(twin, learner.states)
             bounds = np.array([actions.low, actions.low, actions.high], actions.space.dtype)
             parts: dict[str, Any] = {
                 "states": lookups[key],

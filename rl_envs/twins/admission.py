@@ -2,7 +2,7 @@
 
 1. The code is the original: neither the env nor a wrapper runs anything but what its library wrote.
 2. The stand-in fits the spaces of the env and of every wrapper.
-3. It replays like a copy of the env, and with the twins of any wrappers, like a copy of the env in those wrappers.
+3. It replays like a copy of the env. So it does inside the twins of the wrappers, if any of those changes anything.
 
 The first two are tested at every call. A replay that passed is not repeated until the env's signature changes. A
 user's own class has no original to compare with, so its table is held to a much longer replay.
@@ -85,13 +85,12 @@ def require_vec_twins(envs: Any, originals: bool) -> list[Twin]:
     :param originals: whether a `VecNormalize` is to give the steps from before it normalises them.
     """
     layers = vec_layers(envs)
-    kinds = [type(layer) for layer in layers]
-    for k, kind in enumerate(kinds, 1):
-        known = ("DummyVecEnv",) if k == len(kinds) else ("VecNormalize", "VecFrameStack")
-        if kind not in map(sb3_class, known):
-            raise NoStandIn(
-                f"the vector {'env' if k == len(kinds) else 'wrapper'} {kind.__name__} has no compiled twin"
-            )
+    *kinds, innermost = map(type, layers)
+    if innermost is not sb3_class("DummyVecEnv"):
+        raise NoStandIn(f"the vector env {innermost.__name__} has no compiled twin; SB3's DummyVecEnv has")
+    for kind in kinds:
+        if kind not in (sb3_class("VecNormalize"), sb3_class("VecFrameStack")):
+            raise NoStandIn(f"the vector wrapper {kind.__name__} has no compiled twin")
     if kinds.count(sb3_class("VecNormalize")) > 1:
         raise NoStandIn("there is a second VecNormalize")
     codes = [_check_code(layer, type(layer), "step_async", "step_wait") for layer in layers]

@@ -78,9 +78,8 @@ def check_vec_twins(twin: Twin, layers: list[Any], make: Callable[[Any], list[Tw
                 member.step_ahead(action, random, done)
             for member in members[:1]:
                 member.batch.update()
-            for i, (twin, seen) in enumerate(
-                zip(twins, iterate(batch_space(envs.observation_space), batch), strict=True)
-            ):
+            for i, seen in enumerate(iterate(batch_space(envs.observation_space), batch)):
+                twin = twins[i]
                 _require(_close(rewards[i], twin.dynamics.step(actions[i], randoms[i])[0]), envs)
                 if dones[i]:
                     _require(_sees(twin, infos[i]["terminal_observation"]), envs)

@@ -274,10 +274,11 @@ def test_what_a_callback_edits_takes_effect_alike(interpreted):
     np.testing.assert_equal(*((model.get_parameters(), contents(model.env)) for model in (fused, stepped)))
 
 
-def test_the_history_and_the_monitor_have_the_rewards_from_inside(interpreted):
-    monitor = sb3("Monitor", "monitor")(gym.make("CartPole-v1"))
+def test_the_history_and_the_monitor_have_the_rewards_from_inside(tmp_path, interpreted):
+    monitor = sb3("Monitor", "monitor")(gym.make("CartPole-v1"), str(tmp_path))
     model = linear(w.ClipReward(monitor, max_reward=0.5)).learn(100)
     assert model.compiled and model.history.returns.tolist() == monitor.get_episode_rewards() == monitor.episode_lengths
+    assert sb3("load_results", "monitor")(str(tmp_path)).r.tolist() == monitor.episode_lengths
     model = linear(w.ClipReward(gym.make("CartPole-v1"), max_reward=0.5)).learn(100)
     assert len(model.history.returns) and (model.history.returns == model.history.lengths / 2).all()
 
