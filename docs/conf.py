@@ -22,7 +22,7 @@ exclude_patterns = [".*", "**/.*", "build"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
-nb_execution_mode = "cache"
+nb_execution_mode = "force"
 nb_execution_in_temp = nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 nb_ipywidgets_js = {}
@@ -37,6 +37,7 @@ maximum_signature_line_length = 90
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_static_path = html_css_files = ["site.css"]
 html_math_renderer = "mathml"
 html_copy_source = html_show_copyright = False
 
