@@ -47,7 +47,7 @@ def read_outcomes(env: Any) -> FiniteMDP:
     """The MDP in `env.P` and `env.initial_state_distrib` or `isd`. They can be edited, so only contents count."""
     try:
         table = env.P
-        if np.ndim(table[0][0][0]) != 1:
+        if type(outcome := table[0][0][0]) is not tuple and np.ndim(outcome) != 1:
             raise ValueError("P[0][0] is not a list of outcomes")
         start = getattr(env, "initial_state_distrib", getattr(env, "isd", None))
         return _as_mdp(table, _only_start(env) if start is None else start)
