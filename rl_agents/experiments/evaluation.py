@@ -121,7 +121,8 @@ class Evaluator:
                 if model is not self._agent:
                     self._agent, self._best_actions = model, _best_actions(model, self._scorers[0].model)
                 if deterministic and self._best_actions is not None:
-                    return self._exact_score(steps, self._best_actions())
+                    actions, scorer = self._best_actions(), self._scorer(steps)
+                    return Score(scorer.gain(actions), 0.0) if self.average_reward else scorer.score_checked(actions)
                 with private_streams(seed_for(f"scoring at {steps}", seed)):
                     return self._exact_score(steps, model, deterministic)
             except (UnavailableError, NoModelError):

@@ -1,5 +1,6 @@
 """The expected return of a policy, from following the distribution over states step by step."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from rl_agents.planning.compiled_mdp import NEGLIGIBLE, CompiledMDP
 from rl_agents.planning.long_run import start_gain
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, expectation
+from rl_agents.planning.small_chain import SmallChain
 from rl_agents.planning.solution import Solution
 from rl_envs.compiled import Array, Kernel
 from rl_envs.finite import NEVER
@@ -60,6 +62,7 @@ class ExactScorer:
         if self.horizon is not None:
             self._distribution.allow_error(number("tol", tol, 0, 1), self.horizon)
         self._restart, self._advance = Kernel(self._distribution, "restart"), Kernel(self._distribution, "advance")
+        self._chain = SmallChain(self.model.mdp, self.gamma) if SmallChain.suits(self.model.mdp, self.horizon) else None
 
     def __call__(self, policy: Any, deterministic: bool = True) -> float:
         """The expected return of `policy`, which is anything that `policy_table` takes."""
@@ -68,13 +71,26 @@ class ExactScorer:
     def score(self, policy: Any, deterministic: bool = True) -> Score:
         """The expected return of `policy`, and the chance that it is still running at the horizon."""
         distribution, table = self._distribution, self._reader.table(policy, deterministic)
-        last = self.horizon or STEPS_BEFORE_SOLVING
+        if not (isinstance(policy, Solution) and policy.timetable is not None and policy.horizon is not None):
+            return self.score_checked(table)
+        tables = policy.timetable.count_down(policy.horizon)
+        last = self.horizon or max(STEPS_BEFORE_SOLVING, policy.horizon)
         self._restart.call()
-        if isinstance(policy, Solution) and policy.timetable is not None and policy.horizon is not None:
-            tables = policy.timetable.count_down(policy.horizon)
-            last = self.horizon or max(last, policy.horizon)
-            while distribution.count and distribution.step < min(last, policy.horizon):
-                self._follow(next(tables), distribution.step + 1)
+        while distribution.count and distribution.step < min(last, policy.horizon):
+            self._follow(next(tables), distribution.step + 1)
+        return self._finish(table, last)
+
+    def score_checked(self, table: Array) -> Score:
+        """`score` for actions [states] or probabilities [states, actions] that are known to fit the env."""
+        if (chain := self._chain) is not None and table.ndim == 1:
+            chain.actions[:] = table
+            self._score_chain(self.horizon)
+            return Score(chain.total, chain.running)
+        self._restart.call()
+        return self._finish(table, self.horizon or STEPS_BEFORE_SOLVING)
+
+    def _finish(self, table: Array, last: int) -> Score:
+        distribution = self._distribution
         self._follow(table, last)
         if self.horizon is not None or not distribution.count:
             return Score(distribution.total, distribution.running if distribution.count else 0.0)
@@ -97,6 +113,11 @@ class ExactScorer:
             distribution.actions[:] = table
         while self._advance.call(last):
             pass
+
+    @cached_property
+    def _score_chain(self) -> Callable[..., int]:
+        assert self._chain is not None
+        return Kernel(self._chain, "score").call
 
     @cached_property
     def _problem(self) -> Problem:
