@@ -20,6 +20,7 @@ from rl_envs.compiled.primitives import window
 from rl_envs.compiled.random import Random, normal_quantile
 
 DRAWS_FOR_PROBABILITIES = 4096
+TABULATED = 2048
 
 
 class ScoringRule(ActionValueRule, trusted=True):
@@ -54,23 +55,29 @@ class UCBRule(ScoringRule, trusted=True):
     q: Table
     c: float
     times: Array  # each state's pulls so far: summing the visits would make the logarithm wait for the last pull
-    inverse_roots: Derived[Array] = 1 / np.sqrt(np.arange(1, 2049))  # roots and divisions are most of a step
+    inverse_roots: Derived[Array] = 1 / np.sqrt(np.arange(1, TABULATED + 1))  # roots and logarithms are most of a step
+    root_logs: Derived[Array] = np.array([math.sqrt(math.log(t)) for t in range(1, TABULATED + 1)])
 
     def scores(self, state: State, random: Random) -> Array:
         """Q(a) + c √(ln t / N(a)), and infinity for an arm not yet tried. Sutton & Barto, eq. 2.10."""
         scores = window(self.all_scores, 0, self.q.n_outputs)
-        width = self.c * self.scale.unit() * math.sqrt(math.log(self.times[state.x] + 1))
+        width = self.c * self.scale.unit() * self.root_log(self.times[state.x] + 1)
         for action in range(len(scores)):
             pulls = self.q.visits[self.q.index(state, action)]
-            scores[action] = self.q.value(state, action) + width * self.inverse_root(pulls) if pulls else math.inf
+            scores[action] = self.q.value(state, action) + self.bonus(width, pulls)
         return scores
 
     def update(self, step: Transition) -> None:
         self.times[step.state.x] += 1
         self.average(step)
 
-    def inverse_root(self, n: int) -> float:
-        return self.inverse_roots[n - 1] if n <= len(self.inverse_roots) else 1 / math.sqrt(n)
+    def root_log(self, t: float) -> float:
+        return self.root_logs[int(t) - 1] if 1 <= t <= TABULATED else math.sqrt(math.log(t))
+
+    def bonus(self, width: float, pulls: int) -> float:
+        if 1 <= pulls <= TABULATED:
+            return width * self.inverse_roots[pulls - 1]
+        return width * (1 / math.sqrt(pulls)) if pulls else math.inf
 
 
 @separate
