@@ -13,16 +13,11 @@ SEEDS, STEPS = 1000, 100_000
 SETTINGS = {"learning_rate": 0.5, "epsilon": 0.1, "gamma": 0.99}
 HERE = Path(__file__).parent
 
-# Each trains once and prints the mean result. The peer's own script would train four times.
+# It trains once and prints the mean result. The peer's own script would train four times.
 JAX_ONCE = """
 import sys, jax_tabular, jax, numpy as np
 seeds = np.random.default_rng(0).integers(1, 2**32, {seeds}, dtype="u4")
 print(np.asarray(jax.jit(jax.vmap(jax_tabular.build("q", "{env}", {steps})))(seeds)).max(-1).mean())
-"""
-OURS_ONCE = """
-import functools, rl_agents
-agents = dict(q=functools.partial(rl_agents.QLearning, "TabularPolicy", **{settings}))
-print(rl_agents.compare(agents, "{env}", {steps}, {seeds}).final_returns["q"].mean())
 """
 
 
@@ -41,25 +36,26 @@ def steady_rate(env):
 
 
 def row_3():
-    results, steady = [], []
+    """Ours also keeps every episode, in float64, and scores each run exactly ten times. JAX keeps only its tables."""
+    commands, steady, cores = [], [], []
     for env, peer_env in ENVS.items():
-        sizes = {"seeds": SEEDS, "steps": STEPS}
-        command = ["compare", env, "--agents=q-learning", f"--steps={STEPS}", f"--seeds={SEEDS}"]
+        sizes = [f"--steps={STEPS}", f"--seeds={SEEDS}"]
+        command = ["compare", env, "--agents=q-learning", *sizes]
         command += [f"--set={name}={value}" for name, value in SETTINGS.items()]
-        ours, with_tables, peer = seconds(
-            functools.partial(on_cores, 1, "-c", OURS_ONCE.format(env=env, settings=SETTINGS, **sizes)),
+        times = seconds(
             functools.partial(on_cores, 1, "-m", "rl_agents", *command),
-            functools.partial(on_cores, 1, "-c", JAX_ONCE.format(env=peer_env, **sizes)),
+            functools.partial(on_cores, 1, "-c", JAX_ONCE.format(env=peer_env, seeds=SEEDS, steps=STEPS)),
+            repeats=2,
         )
-        results.append(Result(f"{env}, whole process", ours, peer, "s", "JAX", floor=1))
-        results.append(Result(f"{env}, the command with its tables", with_tables, peer, "s", "JAX"))
-        one, two = (float(on_cores(n, __file__, env)) for n in (1, 2))
-        peer = float(on_cores(1, "jax_tabular.py", "q", peer_env, f"--steps={STEPS}", f"--seeds={SEEDS}").split()[-1])
-        results.append(Result(f"{env}, steady", one, peer, "steps/s", "JAX"))
-        results.append(Result(f"{env}, steady on two cores", two, one, "steps/s", "one core", goal=1.8))
-        steady.append((one, peer))
-    ours, peer = map(statistics.geometric_mean, zip(*steady, strict=True))
-    return [*results, Result("steady, geometric mean", ours, peer, "steps/s", "JAX", goal=2)]
+        commands.append(Result(f"{env}, the whole command", *times, "s", "JAX with its compile", floor=1.3, goal=2))
+        one = float(on_cores(1, __file__, env))
+        peer = float(on_cores(1, "jax_tabular.py", "q", peer_env, *sizes).split()[-1])
+        steady.append(Result(f"{env}, steady", one, peer, "steps/s", "JAX"))
+        if not cores:
+            two = float(on_cores(2, __file__, env))
+            cores.append(Result(f"{env}, steady on two cores", two, one, "steps/s", "one core", goal=1.8))
+    means = (statistics.geometric_mean(getattr(result, side) for result in steady) for side in ("ours", "peer"))
+    return [*commands, *steady, Result("steady, geometric mean", *means, "steps/s", "JAX", floor=1.2, goal=2), *cores]
 
 
 if __name__ == "__main__":

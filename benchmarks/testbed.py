@@ -54,7 +54,7 @@ def row_5():
         peer = partial(numpy_testbed, choose)
         assert abs(ours().rewards.mean() - peer()[0].mean()) < 0.08, "the two sides must do the same work"
         rates = [RUNS * STEPS / taken for taken in seconds(ours, peer, repeats=7)]
-        results.append(Result(f"testbed, {name}", *rates, "steps/s", "vectorised NumPy", floor=1, goal=3))
+        results.append(Result(f"testbed, {name}", *rates, "steps/s", "vectorised NumPy", floor=2, goal=3))
     return results
 
 

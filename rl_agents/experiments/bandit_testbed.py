@@ -15,7 +15,7 @@ from rl_agents.experiments.runner import Runner
 from rl_agents.experiments.trainers import Trainer
 from rl_agents.wording import counted
 from rl_envs.bandits.arms import Bandit, BernoulliBandit
-from rl_envs.bandits.scored import ScoredArms
+from rl_envs.bandits.scored import ScoredArms, Totals
 from rl_envs.compiled import Array
 from rl_envs.settings import numbers, task_generator
 
@@ -83,16 +83,17 @@ def testbed(
     if bernoulli:
         BernoulliBandit(means=[tasks.min(), tasks.max()])  # it refuses what are not probabilities
 
-    arms = env.dynamics = ScoredArms(env.dynamics, tasks, steps, checks.flag("regret", regret))
+    totals = Totals(tasks, steps, checks.flag("regret", regret))
+    arms = env.dynamics = ScoredArms(env.dynamics, totals)
 
     def train(trainer: Trainer) -> None:
         trainer.train_without_history()
-        arms.run, arms.time = arms.run + 1, 0
+        arms.time = 0
 
     budget = {"total_timesteps": steps, "log_interval": None}
-    list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer, kept=[arms]).map(train, seeds.tolist()))
-    regrets = arms.regrets.cumsum() / len(seeds) if regret else None
-    return Pulls(arms.rewards / len(seeds), arms.optimal / len(seeds), tasks, seeds, regrets)
+    list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer, kept=[totals]).map(train, seeds.tolist()))
+    regrets = totals.regrets.cumsum() / len(seeds) if regret else None
+    return Pulls(totals.rewards / len(seeds), totals.optimal / len(seeds), tasks, seeds, regrets)
 
 
 testbed.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from any test that imports it

@@ -3,7 +3,6 @@
 import functools
 import math
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -138,17 +137,17 @@ class ScoredRuns:
     def _run(self, trainer: Trainer) -> Run:
         env, seed, points, episodes = trainer.env, trainer.seed, self.task.points, self.task.n_eval_episodes
         evaluator, scores, seconds = self._evaluator_for(env, seed), list[float](), list[float]()
-        status, error, capped, started = FINISHED, "", math.nan, time.perf_counter()
+        status, error, capped, started = FINISHED, "", math.nan, trainer.seconds()
 
         def evaluate(episodes: int = math.ceil(episodes / 4)) -> float:
             nonlocal started
-            paused = time.perf_counter()
+            paused = trainer.seconds()
             value, truncated = evaluator.score(trainer.agent, env, points[len(scores)], seed, episodes)
             if not math.isfinite(value):
                 raise FloatingPointError(f"the policy's return is {value}")
             scores.append(value)
             seconds.append(paused - started)
-            started += time.perf_counter() - paused
+            started += trainer.seconds() - paused
             return truncated
 
         try:
@@ -168,7 +167,7 @@ class ScoredRuns:
         if missing := len(points) - len(scores):
             online[len(scores) :] = [float(np.fmin(random, online[-2]))] * (missing + 2)
             scores += [min([random, *scores[-1:]])] * missing
-            seconds += [time.perf_counter() - started] * missing
+            seconds += [trainer.seconds() - started] * missing
         *curve, final, mean = online
         results = scores, curve, seconds, final, mean, capped, optimal, random, evaluator.sampled
         return Run(seed, status, error, trainer.steps, *results, regret)

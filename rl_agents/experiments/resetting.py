@@ -1,13 +1,14 @@
 """Resetting one agent for each seed, which takes far less time than making another."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from rl_agents.agents.base import Agent
 from rl_agents.experience import Rows
-from rl_agents.experiments.snapshot import Snapshot, env_streams
+from rl_agents.experiments.snapshot import Snapshot, changed_by_learning, run_streams
 from rl_agents.experiments.trainers import Evaluate, Trainer
 from rl_agents.history import History
 from rl_agents.loops.session import Session
@@ -45,26 +46,23 @@ class ResettingTrainer(Trainer):
     def __init__(self, session: Session, kept: Collection[Part]) -> None:
         """`session` has prepared its agent's fused loop, and has taken no step."""
         self.agent, self.env, self._session = session.model, session.model.env, session
-        learner = self._learner = session.learner
-        [fused_env], [simulator], self._loop = learner.fused.envs, learner.fused.simulators, learner.fused.loop
-        fused_env.pull(simulator)
-        self._loop.stop_steps, self._loop.stop_episodes = session.end_steps, session.end_episodes
-        self._snapshot, self._run_loop = Snapshot(learner, simulator, kept), learner.fused.compile().call
-        self._are_finite = [Kernel(Rows(data=f.weights[None]), "is_finite").call for f in learner.functions.values()]
+        self._learner, self._fused, self._kept = session.learner, session.learner.fused, kept
+        [fused_env], [self._simulator] = self._fused.envs, self._fused.simulators
+        fused_env.pull(self._simulator)
+        self._fused.loop.stop_episodes = session.end_episodes
 
     def reset_for_each(self, seeds: Sequence[int]) -> Iterator[Self]:
-        """Yield this trainer once for each seed, with its agent and env as new ones with that seed would be."""
-        self._snapshot.streams = env_streams(np.array(seeds))
-        restore = Kernel(self._snapshot, "restore").call
-        for run, self.seed in enumerate(seeds):
-            restore(run)
-            self._learner.rule.random.seed(self.seed, "agent")
+        """Yield this trainer once for each seed. It then trains as a new agent and env with that seed would."""
+        self._streams = run_streams(seeds)
+        return self._for_each(seeds)
+
+    def _for_each(self, seeds: Sequence[int]) -> Iterator[Self]:
+        for self._run, self.seed in enumerate(seeds):
             yield self
 
     def train(self, points: Sequence[int] = (), evaluate: Evaluate = lambda: None, reads_env: bool = True) -> None:
-        history = self._session.episodes.history = History()
-        vars(self.agent)["seed"] = self.seed  # assigning it would take as long as a short run
-        self._learner.prediction_random.seed(self.seed, "predict")
+        self._reset()
+        history = self._begin(History())
         try:
             for point in points:
                 self._run_to(point, history)
@@ -72,16 +70,43 @@ class ResettingTrainer(Trainer):
             self._run_to(self._session.end_steps, history)
         finally:
             self._learner.move_log_to(history)
+        self._end(history)
+
+    def train_without_history(self) -> None:
+        self._reset()
+        self._run_to(self._session.end_steps, None)
+
+    def _reset(self) -> None:
+        if self._snapshot.streams is not self._streams:
+            self._snapshot.streams = self._streams
+        self._restore(self._run)
+
+    def _begin(self, history: History) -> History:
+        self._session.episodes.history = history
+        vars(self.agent)["seed"] = self.seed  # assigning it would take as long as a short run
+        self._learner.prediction_random.seed(self.seed, "predict")
+        return history
+
+    def _end(self, history: History) -> None:
         self._learner.gain.require_continuing()
         self._learner.end_errors(history)
 
-    def train_without_history(self) -> None:
-        self._run_to(self._session.end_steps, None)
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._simulator, changed_by_learning(self._learner, self._simulator, self._kept))
+
+    @cached_property
+    def _restore(self) -> Callable[[int], int]:
+        return Kernel(self._snapshot, "restore").call
+
+    @cached_property
+    def _are_finite(self) -> list[Callable[[int], int]]:
+        return [Kernel(Rows(data=f.weights[None]), "is_finite").call for f in self._learner.functions.values()]
 
     def _run_to(self, steps: int, history: History | None) -> None:
-        learner, self._loop.stop_steps = self._learner, steps
+        learner, self._fused.loop.stop_steps = self._learner, steps
         while True:
-            self._run_loop()  # it also returns after a slice of time, or when its log of episodes is full
+            self._fused.compile().call()  # it also returns after a slice of time, or when its log is full
             for is_finite in self._are_finite:
                 if not is_finite(0):
                     learner.check_weights(thoroughly=True)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from rl_agents.experiments.agent_factories import is_class_with_settings
 from rl_agents.experiments.env_factories import EnvFactory, is_restored_by_a_seed
-from rl_agents.experiments.resetting import ResettingTrainer
+from rl_agents.experiments.interleaving import InterleavingTrainer
 from rl_agents.experiments.streams import private_streams
 from rl_agents.experiments.trainers import Trainer
 from rl_envs.compiled import Part
@@ -54,8 +54,8 @@ class Runner:
         return env if is_restored_by_a_seed(env) else None
 
     @cached_property
-    def _resetting(self) -> ResettingTrainer | None:
+    def _resetting(self) -> InterleavingTrainer | None:
         if self._shared_env is None:
             return None
         with private_streams(0):
-            return ResettingTrainer.if_safe(self.make, self._shared_env, self.budget, self.kept)
+            return InterleavingTrainer.if_safe(self.make, self._shared_env, self.budget, self.kept)

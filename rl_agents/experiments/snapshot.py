@@ -1,7 +1,7 @@
 """Putting an agent and its env back as they were before learning, in compiled code."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,72 +10,53 @@ from rl_agents.loops.fused import Simulator
 from rl_agents.loops.learner import Learner
 from rl_agents.loops.true_state import Starts
 from rl_agents.saving.state import slots
-from rl_envs.compiled import Array, Part, separate
-from rl_envs.compiled.random import PCG64
+from rl_envs.compiled import Array, Part
+from rl_envs.compiled.packing import SavedMemory, parts_under
+from rl_envs.compiled.random import PCG64, Random, first_state
 from rl_envs.dynamics import Dynamics
 
 
-class Block(Part, trusted=True):
-    """Some memory, and a copy of what it held."""
-
-    live: Array
-    kept: Array
-
-    def __init__(self, memory: Any) -> None:
-        self.live = np.frombuffer(memory, np.uint8)
-        self.kept = self.live.copy()
-
-    @separate  # never inlined: the compiler takes it that writing to an array cannot change a field
-    def restore(self) -> None:
-        live, kept = self.live, self.kept
-        for i in range(len(live)):
-            live[i] = kept[i]
-
-
-def _parts(part: Part, seen: set[int]) -> Iterator[Part]:
-    """`part` and all the parts under it, except those in `seen`."""
-    if id(part) not in seen:
-        seen.add(id(part))
-        yield part
-        for value in map(vars(part).get, part.fields):
-            for child in value if isinstance(value, list) else [value]:
-                if isinstance(child, Part):
-                    yield from _parts(child, seen)
+def changed_by_learning(learner: Learner, simulator: Simulator, kept: Collection[Part]) -> list[Any]:
+    """The arrays that an agent would save, those of its env, and every number in both, less the parts `kept`."""
+    seen = set(map(id, kept))
+    of_env, of_agent = list(parts_under(simulator.dynamics, seen)), list(parts_under(simulator, seen))
+    values = [getattr(part, name) for part in of_env for name in part.fields]
+    values += [slot.read() for group in slots(learner) for slot in group.values()]
+    arrays = [value for value in values if isinstance(value, np.ndarray) and value.size and value.flags.writeable]
+    return [*arrays, *(part._q for part in of_env + of_agent)]
 
 
 class Snapshot(Part, trusted=True):
-    """All that learning can change: the arrays that an agent would save, those of its env, and every number in both.
+    """What `memories` hold before a simulator's first step."""
 
-    :param kept: parts that carry on from run to run.
-    """
-
-    blocks: list[Block]
+    memory: SavedMemory
     dynamics: Dynamics
     starts: Starts
     random: PCG64
-    streams: Array
-    """Each run's row of `env_streams`."""
+    agents_random: Random
+    streams: Array = np.zeros((0, 5), np.uint64)
+    """Each run's row of `run_streams`."""
 
-    def __init__(self, learner: Learner, simulator: Simulator, kept: Collection[Part]) -> None:
-        self.dynamics, self.random, seen = simulator.dynamics, simulator.random, set(map(id, kept))
-        self.starts = simulator.starts
-        of_env, of_agent = list(_parts(simulator.dynamics, seen)), list(_parts(simulator, seen))
-        values = [getattr(part, name) for part in of_env for name in part.fields]
-        values += [slot.read() for group in slots(learner) for slot in group.values()]
-        arrays = [value for value in values if isinstance(value, np.ndarray) and value.size and value.flags.writeable]
-        self.blocks = [Block(memory) for memory in (*arrays, *(part._q for part in of_env + of_agent))]
+    def __init__(self, simulator: Simulator, memories: Sequence[Any]) -> None:
+        self.memory, self.dynamics, self.starts = SavedMemory.of(memories), simulator.dynamics, simulator.starts
+        self.random, self.agents_random = simulator.random, simulator.interaction.rule.random
 
     def restore(self, run: int) -> None:
-        """Go back to the snapshot, and reset the env with the seed of `run`."""
-        for i in range(len(self.blocks)):
-            self.blocks[i].restore()
+        """Go back to the snapshot, seed the agent for `run`, and reset the env with the same seed."""
+        self.memory.restore(0)
         random, stream = self.random, self.streams[run]
         random.high, random.low = stream[0], stream[1]
         random.increment_high, random.increment_low = stream[2], stream[3]
-        random.spare = np.uint64(0)
+        random.spare, self.agents_random.state = np.uint64(0), stream[4]
         random.random()
         self.dynamics.reset(random)
         self.starts.move(self.dynamics, random)
+
+
+def run_streams(seeds: Sequence[int]) -> Array:
+    """For each seed, its row of `env_streams` and then the first state of the agent's stream."""
+    agents = np.array([first_state(seed, "agent") for seed in seeds], np.uint64)
+    return np.column_stack([env_streams(np.array(seeds)), agents])
 
 
 def _hasher(constant: int, multiplier: int) -> Callable[[Array], Array]:

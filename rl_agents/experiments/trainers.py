@@ -1,5 +1,6 @@
 """Training a new agent, of this package or another, with pauses to score it."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -24,10 +25,12 @@ class Episodes(NamedTuple):
 
     def mean_returns(self, starts: Any, ends: Any, per_step: bool = False) -> np.ndarray:
         """The mean return of the episodes that ended in each span of steps, or else of the latest before it."""
-        totals, last = np.append(0, self.returns.cumsum()), self.steps.searchsorted(ends, "right")
+        last = self.steps.searchsorted(ends, "right")
         first = np.minimum(self.steps.searchsorted(starts, "right"), last - 1)
-        counts = np.append(0, self.steps) if per_step else np.arange(len(totals))
-        return np.where(last == 0, np.nan, (totals[last] - totals[first]) / np.maximum(counts[last] - counts[first], 1))
+        edges = np.array([np.maximum(first, 0), last]).T
+        totals = np.add.reduceat(np.concatenate([self.returns, [0.0]]), edges.ravel())[::2]
+        counts = np.append(0, self.steps)[edges] if per_step else edges
+        return np.where(last == 0, np.nan, totals / np.maximum(counts[:, 1] - counts[:, 0], 1))
 
     def cumulative_regret(self, points: Sequence[int]) -> list[float] | None:
         if self.regret is None:
@@ -67,6 +70,10 @@ class Trainer:
     def train_without_history(self) -> None:
         """`train`, for a caller that will not look at the agent."""
         self.train()
+
+    def seconds(self) -> float:
+        """A clock, by which this run takes as long as its own work did."""
+        return time.perf_counter()
 
     @property
     def steps(self) -> int:

@@ -23,12 +23,12 @@ class EpisodeLog(Part, trusted=True):
     """Episodes that have ended since Python last looked."""
 
     count: int = 0
-    returns: Array
-    lengths: Array
-    timesteps: Array
-    errors: Array
-    regrets: Array
-    env_indices: Array
+    returns: Scratch[Array]
+    lengths: Scratch[Array]
+    timesteps: Scratch[Array]
+    errors: Scratch[Array]
+    regrets: Scratch[Array]
+    env_indices: Scratch[Array]
 
     def __init__(self, n_envs: int) -> None:
         self.returns, self.errors, self.regrets = (np.empty(LOG_SIZE + n_envs) for _ in range(3))
@@ -85,10 +85,13 @@ class Interaction(Part, trusted=True):
         self.now.put(0, next_state)
         self.episode_return += reward
         self.length += 1
-        self.reward, self.terminated, self.truncated = reward, terminated, truncated
+        self.note_latest(reward, terminated, truncated)
         if self.history_interval > 0 and self.length % self.history_interval == 0 and not (terminated or truncated):
             self.logged_return = self.episode_return + self.logged_return * (self.length > self.history_interval)
             self.add_to_log()
+
+    def note_latest(self, reward: float, terminated: bool, truncated: bool) -> None:
+        self.reward, self.terminated, self.truncated = reward, terminated, truncated
 
     def end_episode(self) -> None:
         self.rule.end_episode()

@@ -142,15 +142,17 @@ class Learner:
                 states.put_rest(seen, 0, observation, mask, interaction.index, False)
             interaction.observe(seen.get(0))
 
-    def move_log_to(self, history: History) -> None:
-        if count := self.log.count:
+    def move_log_to(self, history: History, log: EpisodeLog | None = None) -> None:
+        """Empty the learner's log, or that of a copy of its parts."""
+        log = log or self.log
+        if count := log.count:
             names = (
                 ["returns", "lengths", "timesteps"]
                 + ["errors"] * self.measures_errors
                 + ["regrets"] * self.measures_regret
             )
-            self.log.count = 0
-            history.add({name: getattr(self.log, name)[:count].copy() for name in names})
+            log.count = 0
+            history.add({name: getattr(log, name)[:count].copy() for name in names})
 
     def end_errors(self, history: History) -> None:
         """For prediction, have the history's errors end at the present one, unless they already do."""

@@ -32,9 +32,12 @@ class EpsilonGreedyExploration(Exploration, trusted=True):
     epsilon: Schedule
 
     def sample(self, rule: Any, state: State, random: Random) -> int:
-        if random.random() < self.epsilon.at(rule.visits_to(state) + 1):
+        if self.explores(rule, state, random):
             return any_legal(rule.q.n_outputs, state.mask, random)
         return any_best(rule.action_values(state), state.mask, random)
+
+    def explores(self, rule: Any, state: State, random: Random) -> bool:
+        return random.random() < self.epsilon.at(rule.visits_to(state) + 1)
 
     def probabilities(self, rule: Any, state: State, out: Array) -> None:
         epsilon_greedy(self.epsilon.at(rule.visits_to(state) + 1), rule.action_values(state), state.mask, out)

@@ -87,8 +87,11 @@ class GaussianArms(Arms, trusted=True):
     def payout(self, arm: int, random: Uniform) -> float:
         if self.drift:
             for other in range(len(self.means)):
-                self.means[other] += self.drift * normal_quantile(random.random())
-        return self.means[arm] + self.std * normal_quantile(random.random())
+                self.means[other] += self.drift * self.noise(random)
+        return self.means[arm] + self.std * self.noise(random)
+
+    def noise(self, random: Uniform) -> float:
+        return normal_quantile(random.random())
 
 
 class BernoulliArms(Arms, trusted=True):

@@ -28,6 +28,8 @@ class Layout(NamedTuple):
 
     cls: Any
     kinds: tuple[Any, ...]
+    distances: tuple[tuple[str, int], ...] = ()
+    """In a packed copy, the fields whose values lie a known number of cells from the part."""
 
 
 def kind_of(value: Any) -> Any:
@@ -106,6 +108,10 @@ class Reference(Field):
         kind = kind_of(value)
         if part._kinds.setdefault(self.name, kind) != kind:
             raise TypeError(f"{type(part).__name__}.{self.name} must keep its type")
+        self.point(part, value)
+
+    def point(self, part: "Part", value: Any) -> None:
+        """Set the field to a value that is known to be of its kind."""
         part.__dict__[self.name] = value
         if isinstance(value, list):
             value = part.__dict__[f"_{self.name}_addresses"] = np.array([item.address for item in value], np.uintp)
@@ -167,20 +173,21 @@ class Part:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         part = super().__new__(cls)
         cells = array.array("q", bytes(8 * cls.n_cells))
-        raw = memoryview(cells).cast("B")
-        part._q, part._d, part._Q = cells, raw.cast("d"), raw.cast("Q")
-        part.address, part._kinds = cells.buffer_info()[0], {}
+        part._keep_cells_in(memoryview(cells).cast("B"), cells.buffer_info()[0])
         for name, value in cls.defaults.items():
             if not isinstance(cls.fields[name], Constant):
                 setattr(part, name, value)
         return part
 
+    def _keep_cells_in(self, raw: memoryview, address: int) -> None:
+        """Give a part that has no fields yet its memory."""
+        self._q: Any = raw.cast("q")
+        self._d: Any = raw.cast("d")
+        self._Q: Any = raw.cast("Q")
+        self._kinds: dict[str, Any] = {}
+        self.address = address
+
     def __init__(self, **values: Any) -> None:
-        self._q: Any
-        self._d: Any
-        self._Q: Any
-        self._kinds: dict[str, Any]
-        self.address: int
         for name, value in values.items():
             if name not in self.fields:
                 raise TypeError(f"{type(self).__name__} has no field {name!r}")

@@ -81,6 +81,46 @@ def pick(condition: bool, chosen: int, other: int) -> int:
     return chosen if condition else other
 
 
+def _emit_largest_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Two vectors, which may overlap, cover the values. Only the width that suits their number survives inlining."""
+    from llvmlite import ir
+    from numba.core import cgutils
+
+    from rl_envs.compiled.types import WORD, tagged
+
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    length, result = builder.extract_value(array.shape, 0), cgutils.alloca_once_value(builder, WORD(0))
+
+    def larger(a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+    for width in 1, 2, 4, 8:
+        with builder.if_then(builder.icmp_signed(">=", length, WORD(width))):
+            vector, starts = ir.VectorType(array.data.type.pointee, width), (WORD(0), builder.sub(length, WORD(width)))
+            places = [builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer()) for start in starts]
+            halves = [tagged(builder, builder.load(place, align=1), f"{signature.args[0].dtype}[]") for place in places]
+            best, bits = larger(*halves), WORD(0)
+            for flip in (1, 2, 4)[: width.bit_length() - 1]:
+                order = ir.VectorType(ir.IntType(32), width)([i ^ flip for i in range(width)])
+                best = larger(best, builder.shuffle_vector(best, best, order))
+            for half, start in zip(halves, starts, strict=True):
+                found = builder.bitcast(builder.fcmp_unordered(">=", half, best), ir.IntType(width))
+                bits = builder.or_(bits, builder.shl(builder.zext(found, WORD), start))
+            builder.store(bits, result)
+    return builder.load(result)
+
+
+@primitive("int", _emit_largest_bits)
+def largest_bits(values: Array) -> int:
+    """A number whose bit i says whether `values[i]` is the largest, for 1 to 16 floats. A NaN counts as one."""
+    return sum(1 << i for i, value in enumerate(values) if not value < values.max())
+
+
+@primitive("int", lambda context, builder, signature, args: builder.ctpop(args[0]))
+def count_bits(number: int) -> int:
+    return int(number).bit_count()
+
+
 def _emit_multiply_high(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     from llvmlite import ir
 

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from rl_envs.compiled.functions import compiled, separate
-from rl_envs.compiled.part import Part
-from rl_envs.compiled.primitives import multiply_high, ziggurat
+from rl_envs.compiled.part import Array, Part, Scratch
+from rl_envs.compiled.primitives import multiply_high, pick, ziggurat
 
 U64 = np.uint64
 WY_STEP, WY_MIX = U64(0xA0761D6478BD642F), U64(0xE7037ED1A0B428DB)
@@ -29,6 +29,11 @@ def _unit_interval(bits: np.uint64) -> float:
     return float(np.int64(bits >> U64(11)) * 2.0**-53)
 
 
+def first_state(seed: int, purpose: str) -> int:
+    """Where a `Random` starts."""
+    return int.from_bytes(hashlib.blake2b(f"{seed} {purpose}".encode(), digest_size=8).digest())
+
+
 class Random(Part, trusted=True):
     """An agent's own stream: Wang Yi's wyrand, which takes one multiplication a number."""
 
@@ -36,7 +41,7 @@ class Random(Part, trusted=True):
 
     def seed(self, seed: int, purpose: str) -> "Random":
         """Start the stream for `seed` and `purpose`. Different purposes give unrelated streams."""
-        self.state = U64(int.from_bytes(hashlib.blake2b(f"{seed} {purpose}".encode(), digest_size=8).digest()))
+        self.state = U64(first_state(seed, purpose))
         return self
 
     def bits(self) -> np.uint64:
@@ -51,6 +56,12 @@ class Random(Part, trusted=True):
     def below(self, n: int) -> int:
         """Uniform on 0, 1, ..., n - 1."""
         return int(np.int64(multiply_high(self.bits(), U64(n))))
+
+    def below_if_several(self, n: int) -> int:
+        """`below(n) if n > 1 else 0`, with no branch."""
+        before, choice = self.state, self.below(n)
+        self.state = U64(pick(n > 1, self.state, before))  # type: ignore[arg-type]
+        return choice
 
 
 class PCG64(Part, trusted=True):
@@ -147,6 +158,8 @@ class PCG64(Part, trusted=True):
                 return TAIL_START + x
 
 
+CENTRE_WIDTH = 0.425
+AHEAD = 256
 # Wichura (1988), algorithm AS 241: numerator and denominator, highest power first, for the centre and the tails.
 CENTRE = (
     (2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987),
@@ -173,11 +186,61 @@ def _rational(c: tuple[tuple[float, ...], ...], x: float) -> float:
     return (_cubic(c[0], x) * fourth + _cubic(c[1], x)) / (_cubic(c[2], x) * fourth + _cubic(c[3], x))
 
 
+@compiled
+def _central_quantile(offset: float) -> float:
+    return offset * _rational(CENTRE, 0.180625 - offset * offset)
+
+
+@compiled
+def _tail_depth(u: float) -> float:
+    return -math.log(0.5 - abs(u - 0.5) if u > 0.0 else 2.0**-54)
+
+
+@compiled
+def _tail_size(depth: float) -> float:
+    return _rational(TAIL, math.sqrt(depth) - 1.6)
+
+
 @separate
 def normal_quantile(u: float) -> float:
     """Turn one uniform draw into a standard normal one, by the same arithmetic in Python and compiled."""
     offset = u - 0.5
-    if abs(offset) <= 0.425:
-        return offset * _rational(CENTRE, 0.180625 - offset * offset)
-    tail = 0.5 - abs(offset) if u > 0.0 else 2.0**-54
-    return math.copysign(_rational(TAIL, math.sqrt(-math.log(tail)) - 1.6), offset)
+    if abs(offset) <= CENTRE_WIDTH:
+        return _central_quantile(offset)
+    return math.copysign(_tail_size(_tail_depth(u)), offset)
+
+
+class NormalDraws(Part, trusted=True):
+    """`normal_quantile` of each draw of a stream that nothing else reads. It works ahead, so that it can use SIMD."""
+
+    uniforms: Scratch[Array]
+    normals: Scratch[Array]
+    tails: Scratch[Array]
+    in_tails: Scratch[Array]
+    left: int = 0
+
+    def __init__(self) -> None:
+        self.uniforms, self.normals, self.tails = (np.zeros(AHEAD) for _ in range(3))
+        self.in_tails = np.zeros(AHEAD, np.int64)
+
+    def next(self, random: Uniform) -> float:
+        if self.left == 0:
+            self.refill(random)
+        self.left -= 1
+        return self.normals[self.left]
+
+    @separate
+    def refill(self, random: Uniform) -> None:
+        uniforms, normals, tails, in_tails, count = self.uniforms, self.normals, self.tails, self.in_tails, 0
+        for i in range(AHEAD - 1, -1, -1):
+            uniforms[i], in_tails[count] = random.random(), i
+            count += abs(uniforms[i] - 0.5) > CENTRE_WIDTH
+        for i in range(AHEAD):
+            normals[i] = _central_quantile(uniforms[i] - 0.5)
+        for k in range(count):
+            tails[k] = _tail_depth(uniforms[in_tails[k]])
+        for k in range(count):
+            tails[k] = _tail_size(tails[k])
+        for k in range(count):
+            normals[in_tails[k]] = math.copysign(tails[k], uniforms[in_tails[k]] - 0.5)
+        self.left = AHEAD

@@ -127,13 +127,17 @@ def _get_field(context: Any, builder: Any, part_type: PartType, part: Any, name:
         tag = f"{part_type}.{name}" if isinstance(field, Scalar) else "structure"
         return tagged(builder, builder.load(_cell(builder, part, field.offset + extra, cell_type)), tag)
 
+    def address(pointee: Any) -> Any:
+        distance = dict(part_type.layout.distances).get(name)
+        return load(pointee.as_pointer()) if distance is None else _cell(builder, part, distance, pointee)
+
     if isinstance(field, Scalar):
         stored = types.int64 if field_type == types.boolean else field_type
         return context.cast(builder, load(context.get_value_type(stored)), stored, field_type)
     if isinstance(field_type, PartType):
-        return load(cgutils.voidptr_t)
+        return address(cgutils.int8_t)
     if isinstance(field_type, types.Array):
-        data = load(context.get_data_type(field_type.dtype).as_pointer())
+        data = address(context.get_data_type(field_type.dtype))
         return array_at(context, builder, field_type, data, [load(WORD, 1 + axis) for axis in range(field_type.ndim)])
     if field_type == types.none:
         return context.get_dummy_value()
