@@ -113,19 +113,18 @@ def _add_products(d: Dots, i: int, j: int, k: int, rows: int, count: int, tile: 
 
 
 @compiled
-def _dot_tiles(d: Dots, i: int, rows: int) -> None:
-    """Whole rows of c, four columns at a time."""
+def _dot_tile(d: Dots, i: int, j: int, rows: int) -> None:
+    """`rows` by up to four entries, from c[i, j] on."""
     tile, whole = new_tile(), d.depth - d.depth % lanes()
-    for j in range(0, d.width, 4):
-        for r in range(rows):
-            for v in range(4):
-                tile[r, v] = load(d.a, 0, 0)
-        for k in range(0, whole, lanes()):
-            _add_products(d, i, j, k, rows, lanes(), tile)
-        if whole < d.depth:
-            _add_products(d, i, j, whole, rows, d.depth - whole, tile)
-        for r in range(rows):
-            store_totals(d.c, (i + r) * d.width + j, d.width - j, tile[r])
+    for r in range(rows):
+        for v in range(4):
+            tile[r, v] = load(d.a, 0, 0)
+    for k in range(0, whole, lanes()):
+        _add_products(d, i, j, k, rows, lanes(), tile)
+    if whole < d.depth:
+        _add_products(d, i, j, whole, rows, d.depth - whole, tile)
+    for r in range(rows):
+        store_totals(d.c, (i + r) * d.width + j, d.width - j, tile[r])
 
 
 @separate
@@ -135,7 +134,10 @@ def multiply_transposed(d: Dots, height: int) -> None:
     _check_reach(d.b, d.width * d.depth)
     _check_reach(d.c, height * d.width)
     rows = 4 if registers() > 16 else 2
-    for i in range(0, height - height % rows, rows):
-        _dot_tiles(d, i, rows)
-    for i in range(height - height % rows, height):
-        _dot_tiles(d, i, 1)
+    tall = height - height % rows
+    for i in range(0, tall, rows):
+        for j in range(0, d.width, 4):
+            _dot_tile(d, i, j, rows)
+    for i in range(tall, height):
+        for j in range(0, d.width, 4):
+            _dot_tile(d, i, j, 1)

@@ -53,8 +53,8 @@ class SGD(Part, trusted=True):
 
     def step_scaled(self, scale: float) -> None:
         self.start_step()
-        self.ascend(self.gradient, scale)
-        self.gradient.clear()
+        self.ascend(self.gradient, scale, True)
+        self.gradient.forget_indices()
         self.pending = 0
 
     def follow(self, traces: Vector, error: float) -> None:
@@ -64,7 +64,7 @@ class SGD(Part, trusted=True):
             self.step()
         else:
             self.start_step()
-            self.ascend(traces, error / self.scale.unit())
+            self.ascend(traces, error / self.scale.unit(), False)
 
     def start_step(self) -> None:
         """Count a step, and work out what is the same for all of its weights."""
@@ -72,13 +72,16 @@ class SGD(Part, trusted=True):
         self.size = self.rate.at(1)
 
     @vectorized
-    def ascend(self, direction: Vector, scale: float) -> None:
+    def ascend(self, direction: Vector, scale: float, zero: bool) -> None:
+        """Move along scale × direction. With `zero`, the same pass over memory sets the direction's entries to 0."""
         for k in range(direction.count):
             self.move(direction.index(k), self.weights.dtype.type(scale) * direction.values[k])
+            if zero:
+                direction.values[k] = 0
 
     @vectorized
     def ascend_outer(self, first: int, column: Array, row: Array, scale: float) -> None:
-        """The same for a matrix of weights, from weight `first` on, whose direction is the product column × row."""
+        """Move a matrix of weights, from weight `first` on, along scale × column × row."""
         for i in range(len(column)):
             factor = self.weights.dtype.type(scale) * column[i]
             for j in range(len(row)):

@@ -64,6 +64,9 @@ class Vector(Part, trusted=True):
         for k in range(self.count):
             self.values[k] = 0
 
+    def forget_indices(self) -> None:
+        """`clear`, for a vector whose entries are 0 already."""
+
     def dense(self) -> Array:
         return self.values.copy()
 
@@ -104,6 +107,9 @@ class SparseVector(Vector, trusted=True):
 
     def clear(self) -> None:
         self.count = 0
+
+    def forget_indices(self) -> None:
+        self.clear()
 
     def dense(self) -> Array:
         result = np.zeros_like(self.values)
