@@ -76,7 +76,7 @@ def _declared_names(cls: Any) -> frozenset[str]:
     names: set[str] = set()
     for base in filter(is_built_in, cls.__mro__):
         names |= {name for name in vars(base) if not callable(getattr(base, name))}
-        if is_built_in(cls) and "__init__" in vars(base):  # a user's subclass may keep an argument under its own name
+        if is_built_in(cls):  # a user's subclass may keep an argument under its own name
             names |= inspect.signature(base.__init__).parameters.keys()
     return frozenset(name for name in names if not name.startswith("_"))
 

@@ -185,9 +185,8 @@ class FunctionReader(Reader):
     def one(self, observation: Any) -> Array:
         features = self._call(observation)
         if len(features) != self.form.length:
-            raise ValueError(
-                f"the feature function gives {counted(len(features), 'number')}, and at first gave {self.form.length}"
-            )
+            at_first = counted(self.form.length or 0, "number")
+            raise ValueError(f"the feature function gave {at_first} at first, and now {len(features)}")
         if not np.isfinite(features).all():
             raise ValueError(f"the feature function gave NaN or infinity for the observation {observation!r}")
         return features

@@ -188,7 +188,7 @@ def test_list(run):
         ("record cliff -a optimal --policy MlpPolicy -o a.gif", "not a planner"),
         ("record cliff -a optimal --frames 3 -o a.gif", "--steps"),
         ("record cliff -a value-iteration --stochastic -o a.gif", "play no episode"),
-        ("record taxi --overlays q -o a.gif", "cannot show overlays"),
+        ("record taxi --overlays q --dims 9 -o a.gif", "no dimension 9"),
         ("play cliff --overlays q", "need one"),
         ("train cliff -s seed=1", "seed"),
     ],
