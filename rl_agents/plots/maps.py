@@ -18,10 +18,13 @@ from rl_agents.plots.slices import Slice, View
 from rl_agents.plots.style import INK, colour
 from rl_envs.compiled import Array
 from rl_envs.finite import FiniteEnv
-from rl_envs.problems import Blackjack, CarRental
+from rl_envs.grids.layout import characters
+from rl_envs.problems import AccessControl, Blackjack, CarRental, Racetrack
 from rl_envs.rendering import taxi
 from rl_envs.rendering.canvas import figure
 from rl_envs.rendering.other_envs import grid_of
+from rl_envs.rendering.racetrack import likeliest_way
+from rl_envs.rendering.style import GREEN, WALL
 from rl_envs.rendering.tiles import tile_colour
 from rl_envs.tabulation import TabulatedEnv
 
@@ -42,6 +45,7 @@ class Map:
     :param moves: on a grid, where each action leads, as (rows down, columns right).
     :param decorate: draws the env's tiles or walls.
     :param stepped: whether the cells are separate states, and not samples of a continuous range.
+    :param routes: where a cell stands for many states, what shows the policy: the x and y along each of its ways.
     """
 
     read: Callable[[str], Array]
@@ -52,6 +56,7 @@ class Map:
     moves: Sequence[tuple[int, int]] | None = None
     decorate: Callable[[Axes], object] = lambda ax: None
     stepped: bool = True
+    routes: Callable[[], list[tuple[Array, Array]]] | None = None
 
     def laid_out(self, values: Array) -> Array:
         """[rows, columns, ...] of what `read` gave."""
@@ -69,6 +74,10 @@ def map_of(env: Any, model: Any, view: View) -> Map:
         cars = np.arange(bare.max_cars + 1)
         label = partial(_label, x="cars at lot 2", y="cars at lot 1", whole=[True, True])
         return Map(read, (cars[:, None] * len(cars) + cars)[::-1], cars, cars[::-1], label)
+    if isinstance(bare, AccessControl):
+        return _access_map(bare, read)
+    if isinstance(bare, Racetrack):
+        return _track_map(bare, read)
     if (grid := grid_of(bare)) is not None:
         cells, (y, x) = np.arange(grid.mdp.n_states).reshape(grid.shape), map(np.arange, grid.shape)
         bare_axes = partial(Axes.set, xticks=[], yticks=[], frame_on=False)
@@ -85,6 +94,39 @@ def _label(ax: Axes, x: str, y: str, whole: Sequence[bool]) -> None:
     for axis, is_whole in zip((ax.xaxis, ax.yaxis), whole, strict=False):
         if is_whole:
             axis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+def _access_map(env: AccessControl, read: Callable[[str], Array]) -> Map:
+    free, customers = np.arange(env.n_servers + 1), np.arange(len(env.payments))[::-1]
+
+    def label(ax: Axes) -> None:
+        _label(ax, "free servers", "the customer pays", [True])
+        ax.set_yticks(customers, [figure(env.payments[customer]) for customer in customers])
+
+    return Map(read, env.state_of(free, customers[:, None]), free, customers, label)
+
+
+def _track_map(track: Racetrack, read: Callable[[str], Array]) -> Map:
+    """Each cell's largest value over the speeds, and the likeliest way from each start."""
+    letters = characters(track.layout)
+    road, (y, x) = letters != "#", map(np.arange, letters.shape)
+
+    def largest(name: str) -> Array:
+        return np.fmax.reduce(read(name).reshape(road.sum(), -1), axis=1)
+
+    def routes() -> list[tuple[Array, Array]]:
+        policy = read("policy")
+        return [track.car(likeliest_way(track, policy, start))[1::-1] for start in np.flatnonzero(track.mdp.start)]
+
+    def decorate(ax: Axes) -> None:
+        picture = np.zeros((*road.shape, 4))
+        picture[~road], picture[letters == "F"] = (colors.to_rgba(colour(rgb)) for rgb in (WALL, GREEN))
+        ax.imshow(picture, interpolation="nearest")
+
+    label = partial(Axes.set, xticks=[], yticks=[], xlabel="a cell's value is its largest at any speed")
+    return Map(
+        largest, np.where(road, road.cumsum().reshape(road.shape) - 1, -1), x, y, label, None, decorate, routes=routes
+    )
 
 
 def _blackjack_map(env: Any, model: Any) -> Map:

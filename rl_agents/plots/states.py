@@ -91,6 +91,8 @@ def plot_policy(
     if isinstance(env_copy.unwrapped, BanditEnv) and not view.chosen:
         return _arm_bars(Quantities(env_copy).read("policy", model)[0], ax, "chance", color=SERIES[0])
     layout = map_of(env_copy, model, view)
+    if layout.routes:
+        return _draw_routes(layout, layout.routes(), _axes(ax))
     policy, ax = _cells(layout, "policy", ax)
     if not isinstance(space, spaces.Discrete):
         _draw_numbers(layout, policy[..., component], "action" + f"[{component}]" * (policy.shape[-1] > 1), ax)
@@ -181,6 +183,15 @@ def _draw_numbers(layout: Map, actions: Array, name: str, ax: Axes) -> None:
         ax.set(ylabel=name)
     else:
         _colour_bar(_show(layout, actions, ax, cmap=SCALE), ax, label=name)
+
+
+def _draw_routes(layout: Map, routes: list[tuple[Array, Array]], ax: Axes) -> Axes:
+    _show(layout, layout.cells * 0, ax, cmap=colors.ListedColormap([BLANK]))
+    layout.decorate(ax)
+    for x, y in routes:
+        ax.plot(x, y, "o-", markersize=4)
+    ax.set(xticks=[], yticks=[], xlabel="the likeliest way from each start, with a dot for each step")
+    return ax
 
 
 def _draw_arrows(layout: Any, policy: Array, names: Sequence[str], ax: Axes) -> None:

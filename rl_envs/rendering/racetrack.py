@@ -17,6 +17,17 @@ from rl_envs.rendering.scene import TRAIL, Scene
 from rl_envs.rendering.style import BLUE, FLOOR, GREEN, INK, MUTED, ORANGE, PAPER, RED, SKY, Colour, packed
 
 
+def likeliest_way(track: Any, policy: Array, first: int) -> list[int]:
+    """The states that the likeliest actions lead through when they all work, up to a crash or the finish."""
+    states, ended = [first], False
+    while not ended and len(states) < TRAIL and not np.isnan(policy[states[-1]]).all():
+        _, state, _, ended = track.mdp.outcomes(states[-1], int(np.nanargmax(policy[states[-1]])))[0]
+        if track.mdp.start[state]:
+            break
+        states.append(state)
+    return states
+
+
 class RacetrackScene(Scene):
     """The track, each cell coloured by its largest value over the velocities, and beside it the car's nine actions."""
 
@@ -37,7 +48,7 @@ class RacetrackScene(Scene):
         self._draw_track(surface, layers)
         self._draw_path(surface, list(self.trail), ORANGE)
         if layers.policy is not None:
-            self._draw_path(surface, self._way_on(layers.policy), RED)
+            self._draw_path(surface, likeliest_way(self.env, layers.policy, self.env.state), RED)
         here = self._centre(self.env.state)
         canvas.arrow(surface, here, here + Vector2(int(right), -int(up)) * lattice.side, BLUE, self.unit / 4)
         canvas.agent(surface, here, max(lattice.side * 0.4, self.unit * 0.55), (-int(up > 0), int(right > 0)))
@@ -61,16 +72,6 @@ class RacetrackScene(Scene):
         for index in np.flatnonzero((cells == "S") | (cells == "F")).tolist() if lattice.gap else ():
             centre = lattice.centre(*divmod(index, lattice.entries.shape[1]))
             canvas.text(surface, cells[index], centre, lattice.side * 0.55, ink_on(colours[index]), bold=True)
-
-    def _way_on(self, policy: Array) -> list[int]:
-        """The states that the likeliest actions lead through when they all work, up to a crash or the finish."""
-        states, ended = [self.env.state], False
-        while not ended and len(states) < TRAIL and not np.isnan(policy[states[-1]]).all():
-            _, state, _, ended = self.env.mdp.outcomes(states[-1], int(np.nanargmax(policy[states[-1]])))[0]
-            if self.env.mdp.start[state]:
-                break
-            states.append(state)
-        return states
 
     def _draw_path(self, surface: Surface, states: list[int], colour: Colour) -> None:
         """The moves since the car was last at rest."""

@@ -246,3 +246,20 @@ def test_sb3_models_are_plotted_in_the_envs_own_units():
         values, x, y = cells(plot_values(model, env, axes()))
         seen = torch.tensor([[(x[70] + 0.5) / 0.5, y[20, 0] / 0.02]], dtype=torch.float32)
         assert values[20, 70] == pytest.approx(model.policy.predict_values(seen).item(), abs=1e-4)
+
+
+def test_access_control_is_mapped_by_free_servers_and_payment():
+    env = gym.make("rl_envs/AccessControl-v0", n_servers=3, payments=(1, 8))
+    exact = solve(env, 0.9)
+    ax = plot_values(exact, env, Figure().subplots())
+    assert ax.images[0].get_array().tolist() == [exact.v[1::2].tolist(), exact.v[::2].tolist()]
+    assert dict(zip(ax.get_yticks(), (label.get_text() for label in ax.get_yticklabels()))) == {0: "1", 1: "8"}
+
+
+def test_the_racetrack_is_mapped_with_the_way_from_each_start():
+    env = gym.make("rl_envs/Racetrack-v0", layout=["#####F", "S....F"], noise=0)
+    exact = solve(env)
+    values = plot_values(exact, env, Figure().subplots()).images[0].get_array()
+    assert values.mask[0, :5].all() and values[1, :5].tolist() == [-3, -2, -2, -1, -1]
+    (way,) = plot_policy(exact, env, Figure().subplots()).lines
+    assert way.get_xdata()[[0, 1, -1]].tolist() == [0, 1, 5] and len(way.get_xdata()) == 4
