@@ -25,6 +25,10 @@ WIDTH, LEAST_WIDTH, MOST_WIDTH, MOST_HEIGHT = 960, 720, 1200, 600  # in the page
 TEXT_SIZE = 14
 SAVE_EVERY = 3  # seconds
 UNWATCHED_SECONDS, UNWATCHED_STEPS = 20, 1000
+# A reopened notebook has no widget, and Jupyter writes "model not found" in its place, above the saved picture.
+HIDE_LOST_WIDGET = (
+    "<style>.jp-OutputArea-child:has(+ * img.rl-%s) > .jupyter-widgets:not(:has(*)) { display: none }</style>"
+)
 
 
 def in_notebook() -> bool:
@@ -146,7 +150,8 @@ class NotebookView:
         image.save(data := io.BytesIO(), "PNG", compress_level=3)
         png, words = base64.b64encode(data.getvalue()).decode(), "The viewer, as it last was"
         tag = f'<img class="rl-{self._still.display_id}" alt="{words}" width="{WIDTH}" style="max-width: 100%"'
-        return {"image/png": png, "text/html": f'{tag} src="data:image/png;base64,{png}">', "text/plain": words}
+        html = f'{tag} src="data:image/png;base64,{png}">' + HIDE_LOST_WIDGET % self._still.display_id
+        return {"image/png": png, "text/html": html, "text/plain": words}
 
 
 def run_unwatched(viewer: Viewer) -> None:

@@ -217,3 +217,24 @@ def test_with_nobody_watching_each_cell_ends_with_a_picture_of_the_result(home):
         assert area_of(style.RED, picture).sum() > 15_000
     assert "learning stopped" in notebook.cells[3].outputs[0].text
     assert "pip install anywidget" in notebook.cells[4].outputs[0].evalue
+
+
+def test_policy_iteration_step_by_step_and_its_picture_in_a_reopened_notebook(opened):
+    code = "from rl_agents import planning, watch\nwatch(planning.policy_iteration_steps('rl_envs/Grid4x4-v0'), paused=True)"
+    notebook = opened("doc/tree", code)
+    notebook.run(0)
+    notebook.shows("back")
+    pictures = [notebook.picture()]
+    for key in "right", "right", "left", "r":
+        notebook.press(key)
+        wait_until(lambda: notebook.picture() != pictures[-1])
+        pictures.append(notebook.picture())
+    assert len(set(pictures)) == 3 and pictures[3:] == [pictures[1], pictures[0]]
+
+    notebook.save()
+    notebook.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    notebook.page.reload()
+    expect(notebook.page.locator(".jp-OutputArea img")).to_be_visible()
+    lost = notebook.page.get_by_text("model not found")
+    expect(lost).to_be_attached()
+    expect(lost).to_be_hidden()

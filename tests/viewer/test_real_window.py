@@ -236,3 +236,27 @@ print((model.num_timesteps, model.learn(7).num_timesteps))
         program.wait_for(style.PAPER, present=False)
         (tmp_path / "go").touch()
         assert program.result() == (0, 7)
+
+
+@pytest.mark.slow
+def test_policy_iteration_goes_forwards_and_back_under_a_window_manager(desktop, tmp_path):
+    code = """
+from rl_agents import planning, watch
+watch([planning.policy_iteration_steps("rl_envs/Grid4x3-v0"), planning.value_iteration_steps("rl_envs/Grid4x3-v0")], paused=True)
+print(None)
+"""
+    with Program(desktop, code) as program:
+
+        def picture():
+            return ImageGrab.grab(xdisplay=desktop).tobytes()
+
+        program.wait_for_width(1280)
+        program.wait_for(style.GREEN)
+        start, darkest = picture(), style.unpacked(style.VALUES[-1])
+        program.xdotool("key", "Right", "Right")
+        program.wait_for(darkest)
+        ImageGrab.grab(xdisplay=desktop).save(tmp_path / "improved.png")
+        program.xdotool("key", "Left", "Left")
+        program.wait_until(lambda: picture() == start)
+        program.xdotool("key", "Escape")
+        assert program.result() is None
