@@ -13,6 +13,7 @@ from rl_agents.experiments.settings import settings_of
 from rl_agents.history import History
 from rl_agents.planning import Solution
 from rl_agents.plots import histories
+from rl_agents.plots.quantities import first_env
 from rl_agents.plots.style import Plot
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.recording import Camera
@@ -29,8 +30,7 @@ def agent_html(agent: Agent) -> str:
     """What the agent has learned, how its episodes went, and its settings."""
     settings = [(name, str(value)) for name, value in settings_of(agent).items() if value is not None]
     table = TextTable("", ("setting", "value"), settings, n_names=2).html()
-    env = getattr(agent.env, "envs", [agent.env])[0]
-    picture = _values_and_policy(agent, env) if agent.num_timesteps else ""
+    picture = _values_and_policy(agent, first_env(agent)) if agent.num_timesteps else ""
     return _titled(agent, picture, _progress(agent.history), f"<details><summary>Settings</summary>{table}</details>")
 
 

@@ -31,6 +31,11 @@ def copy_env_for(model: Any, env: Any) -> Any:
     return env_copy
 
 
+def first_env(agent: Any) -> Any:
+    """The agent's env, or the first in its vector env if that shows them."""
+    return getattr(agent.env, "envs", [agent.env])[0]
+
+
 class Quantities:
     """Reads agents' numbers for the states of `env`. States that cannot be reached, and illegal actions, get NaN.
 
@@ -87,7 +92,7 @@ class Quantities:
     def _blanked(self, values: Array, agent: Any, illegal_too: bool) -> Array:
         values[np.isinf(values)] = np.nan
         if not self.is_bandit:
-            values[self._unreachable] = np.nan
+            values[self.blank_states] = np.nan
             if values.ndim == 2 and illegal_too:
                 legal = self._reader.masks(self._policy_of(agent).mask_sources or ("env",))
                 values = values if legal is None else np.where(legal, values, np.nan)
@@ -98,8 +103,8 @@ class Quantities:
         return PolicyReader(self._model or self.bare)
 
     @cached_property
-    def _unreachable(self) -> Array:
-        """The states to leave blank. They include a grid's exits, whose tiles show their rewards."""
+    def blank_states(self) -> Array:
+        """The states that cannot be reached, and a grid's exits, whose tiles show their rewards."""
         blank = ~planning.reachable(self._reader.model)
         if isinstance(grid := self.bare, GridWorld) and len(blank) == grid.cells.size:
             blank |= np.isin(grid.cells, [name for name, tile in grid.tiles.items() if tile.terminal]).ravel()

@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from rl_agents import checks
 from rl_agents.planning import Solution
-from rl_agents.plots.quantities import copy_env_for
+from rl_agents.plots.quantities import copy_env_for, first_env
 from rl_agents.viewer.learning import Learning
 from rl_agents.viewer.overlays import DEFAULT, Overlays, slice_for
 from rl_agents.viewer.planning import Planning
@@ -101,7 +101,7 @@ def _live_env(model: Any, env: Any, others: list[Run]) -> Any:
         model.set_env(env or copy_env_for(model, None))
     if any(run.env.unwrapped is getattr(model.env, "unwrapped", None) for run in others):
         model.set_env(copy_env(model.env))
-    live = getattr(model.env, "envs", [model.env])[0]
+    live = first_env(model)
     if not isinstance(live, gym.Env):
         raise ValueError(f"the envs inside a {type(live).__name__} cannot be shown; learn on a single env")
     return live

@@ -12,6 +12,7 @@ from rl_agents.viewer.buttons import Button, Control, switch
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.learning import Learning
 from rl_agents.viewer.pace import Pace
+from rl_agents.viewer.planning import Planning
 from rl_agents.viewer.steering import Steering
 from rl_envs.rendering.canvas import Point, figure
 
@@ -142,7 +143,7 @@ class WatchViewer(Viewer):
         pace, learners = self.pace, self.learners
         speeds = [Button("down", "↓", lambda: pace.change(False)), Button("up", "↑", lambda: pace.change(True))]
         controls = [switch("pause", "space", lambda: setattr(pace, "paused", not pace.paused), pace.paused)]
-        if any(run.can_step_back for run in self.runs):
+        if any(isinstance(run, Planning) for run in self.runs):
             controls.append(switch("back", "left", self.step_back))
         controls += [switch(f"one {self.runs[0].unit}", "right", self.step), Control(f"speed: {pace}", speeds)]
         controls += super().run_controls()
@@ -157,9 +158,12 @@ class WatchViewer(Viewer):
         self._advance(lambda: self.dashboard.advance(1))
 
     def step_back(self) -> None:
-        self.pace.paused = True
-        for run in self.runs:
-            run.back()
+        """Undo the latest step, in which a planner that had finished earlier took no part."""
+        self.pace.paused, planners = True, [run for run in self.runs if isinstance(run, Planning)]
+        latest = max(run.steps for run in planners)
+        for run in planners:
+            if run.steps == latest:
+                run.back()
 
     def set_greedy(self, greedy: bool) -> None:
         self.pace = Pace(self.learners[0].usual_speed) if greedy else self._own_pace

@@ -39,7 +39,7 @@ def draw_curves(surface: Surface, area: Rect, curves: Sequence[Curve], names: Se
         return
     end = max(curve.x[-1] if len(curve.x) else 1 for curve in alike.values())
     lines = {index: averaged(curve, end) for index, curve in alike.items()}
-    axis = Axis(plot, *_limits([y for _, y in lines.values()]))
+    axis = Axis(plot, *limits([y for _, y in lines.values()]))
     if begun := any(len(x) for x, _ in lines.values()):
         axis.draw(surface, unit)
     else:
@@ -72,7 +72,7 @@ def _draw_heading(surface: Surface, area: Rect, curve: Curve, names: dict[int, s
     return last.bottom
 
 
-def _limits(lines: list[Array]) -> tuple[float, float]:
+def limits(lines: list[Array]) -> tuple[float, float]:
     """Limits that leave out the first few episodes if they are so bad that the rest would look flat."""
     values = np.concatenate(lines)
     values = values[np.isfinite(values)]
@@ -81,6 +81,7 @@ def _limits(lines: list[Array]) -> tuple[float, float]:
     low, high = values.min(), values.max()
     if len(values) >= 10:
         typical = min(np.quantile(line, 0.25) for line in lines if len(line))
-        low = max(low, typical - 2 * (high - typical)) if typical < high else low
+        later = np.concatenate([line[len(line) // 4 :] for line in lines])  # a fall after an edit must be seen
+        low = max(low, np.fmin.reduce([typical - 2 * (high - typical), *later])) if typical < high else low
     margin = (high - low) * 0.06
     return low - margin * (low != 0), high + margin

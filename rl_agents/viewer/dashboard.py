@@ -98,8 +98,10 @@ class Panel:
         self._corner = place.topleft
         top = place.top - unit * 0.6
         name, colour = (self.run.name, INK) if index is None else (f"{MARKS[index]} {self.run.name}", SERIES[index])
-        words = canvas.shortened(self.run.status(), unit, area.width - 8)
-        status = canvas.text(surface, words, (area.right - 4, top), unit, MUTED, "bottomright")
+        words, spare = self.run.status(), area.width - canvas.lettering(name, round(unit * 1.25), colour, True).width
+        size = np.clip((spare - 2 * unit) / (0.55 * len(words) + 1), 0.75 * unit, unit)  # to keep the name whole
+        words = canvas.shortened(words, size, area.width - 8)
+        status = canvas.text(surface, words, (area.right - 4, top), size, MUTED, "bottomright")
         name = canvas.shortened(name, unit * 1.25, status.left - area.x - unit, bold=True)
         canvas.text(surface, name, (area.x + 4, top), unit * 1.25, colour, "bottomleft", bold=True)
         row = Rect(area.x + 4, place.bottom, area.width - 8, LEGEND * unit)

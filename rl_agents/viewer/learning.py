@@ -11,7 +11,7 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 import rl_agents
 from rl_agents.approximators.features import Features
-from rl_agents.plots.quantities import copy_env_for, is_prediction_agent
+from rl_agents.plots.quantities import copy_env_for, first_env, is_prediction_agent
 from rl_agents.policies import current_mask
 from rl_agents.viewer.runs import BY_VISITS, Acting, Curve, Facts, Run, Setting, can_go_on, undo_changes
 from rl_envs.base import DynamicsEnv
@@ -69,8 +69,9 @@ def estimates(agent: Any, observation: Any, mask: Any) -> Any:
 def update_facts(agent: Any, before: Any) -> Facts:
     """The numbers of the agent's latest update, given the `estimates` from before it."""
     update = agent.last_update
-    if before is None:
-        return (("latest δ", figure(update.error, 4)),) if np.isfinite(update.error) else ()
+    if before is None:  # a rule that has no δ leaves it at 0, and in a vector env it may be another env's
+        is_known = np.isfinite(update.error) and (update.error or _is_one_of(agent, ONE_STEP)) and agent.n_envs == 1
+        return (("latest δ", figure(update.error, 4)),) if is_known else ()
     before = before + _centre(agent)
     name, old = ("Q", before[int(update.action)]) if np.ndim(before) else ("V", before)
     return ("target", figure(old + update.error, 4)), (f"old {name}", figure(old, 4)), ("δ", figure(update.error, 4))
@@ -84,7 +85,18 @@ def settings_of(run: Run) -> dict[str, Setting]:
         if schedules and given is not None and (given or name == "epsilon"):
             remark = "" if isinstance(given, int | float) else BY_VISITS if schedules[0].counts_visits else " now"
             found[name] = Setting(float(schedules[0].at(1)), given, remark)
+    if isinstance(agent, rl_agents.DQN):
+        first, last = ends = agent.exploration_initial_eps, agent.exploration_final_eps
+        found["epsilon"] = Setting(last, ends) if first == last else Setting(agent.exploration_rate, ends, " now")
     return found
+
+
+def assign(agent: Any, name: str, value: Any) -> None:
+    """Change one of `settings_of`. As in SB3, DQN's ε is the two ends of a schedule."""
+    if name == "epsilon" and isinstance(agent, rl_agents.DQN):
+        agent.exploration_initial_eps, agent.exploration_final_eps = np.broadcast_to(value, 2).tolist()
+    else:
+        setattr(agent, name, value)
 
 
 class Learning(Run):
@@ -119,7 +131,7 @@ class Learning(Run):
 
     def catch_up(self) -> None:
         """If other code has begun a new `learn`, or taken the env away, this run is over."""
-        env = getattr(self.agent.env, "envs", [self.agent.env])[0]
+        env = first_env(self.agent)
         self.env, taken_over = env if isinstance(env, gym.Env) else self.env, self.agent.history is not self._history
         self.finished |= taken_over or self.env is not env
         if taken_over or self._measure()[1] != self._column:
@@ -142,7 +154,7 @@ class Learning(Run):
 
     def change(self, name: str, value: Any) -> None:
         self.rest()
-        setattr(self.agent, name, value)
+        assign(self.agent, name, value)
 
     def move_to(self, env: gym.Env[Any, Any]) -> None:
         if self.agent.env is not self.env:
@@ -237,7 +249,7 @@ class Playing(Acting):
         return settings_of(self) if self.has_agent else {}
 
     def change(self, name: str, value: Any) -> None:
-        setattr(self.agent, name, value)
+        assign(self.agent, name, value)
 
     def move_to(self, env: gym.Env[Any, Any]) -> None:
         if not can_go_on(env.unwrapped):  # no next move will follow the last
@@ -266,6 +278,8 @@ class Playing(Acting):
         reward, terminated, truncated = self.take(action)
         self.scores += [self.total] * bool(self.ending)
         if self.agent is not None:
+            if self.length == 1 and self.agent.learner.interactions[0].length:  # an edit or a closed window cut one off
+                self.agent.learner.abandon_episodes()
             masks = {"action_masks": mask, "next_action_masks": self.policy.mask(self.env, self.info)}
             step = before, action, reward, self.observation, terminated, truncated
             self._waiting = step, {} if mask is None else masks

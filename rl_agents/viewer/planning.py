@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.planning import Solution, reachable
+from rl_agents.planning import Solution
 from rl_agents.planning.steps import Steps
+from rl_agents.plots.quantities import Quantities
 from rl_agents.viewer.runs import Curve, Facts, Run, Setting
 from rl_agents.wording import counted
 from rl_envs.rendering.canvas import figure
@@ -32,8 +33,6 @@ class Stage(NamedTuple):
 class Planning(Run):
     """A planner's estimates, one after another. Nobody acts in `env`."""
 
-    can_step_back = True
-
     def __init__(self, name: str, solutions: Iterator[Solution], env: gym.Env[Any, Any]) -> None:
         self.name = name
         env.reset(seed=0)
@@ -49,7 +48,7 @@ class Planning(Run):
                 f"the planner observes {first.observation_space}, but the env gives {env.observation_space}"
             )
         self._next = next(solutions, None)
-        self.env, self._solutions, self._acts = env, solutions, reachable(first.model)
+        self.env, self._solutions, self._blank = env, solutions, Quantities(env, first.model).blank_states
         self.unit = "step" if first.policies else "sweep"
         self._changes: list[float] = []
         self._past: deque[Stage] = deque(maxlen=min(MAX_KEPT, max(2, MAX_KEPT_VALUES // first.q.size)))
@@ -73,6 +72,7 @@ class Planning(Run):
             self._show(self.steps + 1)
 
     def back(self) -> None:
+        """Undo the latest step, if it is still kept."""
         if len(self._past) > 1:
             self._undone.append(self._past.pop())
             self._show(self.steps - 1)
@@ -108,7 +108,7 @@ class Planning(Run):
         facts: Facts = (("start value", figure(new.start_value, 4)),)
         if new.step not in ("start", "improvement"):
             self._changes.append(_largest_change(new.v, np.zeros_like(new.v) if old is None else old.v))
-            facts = (("largest change", figure(self._changes[-1], 4)), *facts)
+            facts = (("largest change", f"{self._changes[-1]:.4g}"), *facts)
         status = f"sweep {len(self._changes):,}" + " · converged" * bool(self._next is None and new.converged)
         if new.step and new.policies:  # policy iteration, whose arrows are its policy and not all the best actions
             new = replace(new, stochastic=new.probabilities)
@@ -122,8 +122,8 @@ class Planning(Run):
             return new.reason
         if new.step == "evaluation":
             return new.reason if new.reason.startswith("sweep") else f"evaluation {len(new.policies)}"
-        changed = int((new.probabilities != old.probabilities).any(axis=1)[self._acts].sum())
-        outcome = "the policy is stable" if new.converged else f"{counted(changed, 'state')} changed"
+        changed = int(np.delete((new.probabilities != old.probabilities).any(axis=1), self._blank).sum())
+        outcome = "policy stable" if new.converged else f"{counted(changed, 'state')} changed"
         return f"improvement {len(old.policies)} · {outcome}"
 
 

@@ -21,6 +21,7 @@ from rl_agents.viewer.planning import Planning
 from rl_agents.viewer.runs import Acting, Run
 from rl_envs.compiled import Array
 from rl_envs.files import check_writable, write_file
+from rl_envs.notebook import image
 from rl_envs.rendering import canvas
 from rl_envs.rendering.other_envs import has_map, has_picture
 
@@ -47,9 +48,9 @@ class Recording:
         return str(self.path)
 
     def _repr_html_(self) -> str:
-        source = base64.b64encode(self.data).decode()
         if self.data.startswith(b"GIF"):
-            return f'<img src="data:image/gif;base64,{source}" alt="a recording of an agent">'
+            return image(self.data, "a recording of an agent", "gif")
+        source = base64.b64encode(self.data).decode()
         return f'<video controls autoplay loop muted src="data:video/mp4;base64,{source}"></video>'
 
 

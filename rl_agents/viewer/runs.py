@@ -62,8 +62,6 @@ class Run:
     has_agent = True
     learns = False
     finished = False
-    can_step_back = False
-    """Whether `back` undoes steps, as a planner's does."""
     steps = 0
     unit = "step"
     episode = 0
@@ -85,9 +83,6 @@ class Run:
 
     def advance(self, steps: int) -> None:
         raise NotImplementedError
-
-    def back(self) -> None:
-        """Undo the latest step, if there is one and the run `can_step_back`."""
 
     def settings(self) -> dict[str, Setting]:
         """Those that `change` takes."""

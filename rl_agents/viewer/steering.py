@@ -72,8 +72,9 @@ class Steering:
         def change() -> str:
             with ExitStack() as undo:
                 for run in self.runs:
-                    if old := run.settings().get(name):
-                        run.change(name, next_to(old.value, SETTINGS[name][2], higher))
+                    old = run.settings().get(name)
+                    if old and (value := next_to(old.value, SETTINGS[name][2], higher)) != old.given:
+                        run.change(name, value)
                         undo.callback(run.change, name, old.given)
                 undo.pop_all()
             return ""

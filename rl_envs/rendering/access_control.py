@@ -50,8 +50,8 @@ class AccessScene(Scene):
             lattice.write(surface, layers.heat, low=layers.policy is not None)
         if layers.policy is not None and lattice.gap:
             for (state, centre), colour in zip(lattice.cells(), colours.ravel(), strict=True):
-                if not np.isnan(chances := layers.policy[state]).all():
-                    mark = "×✓"[np.nanargmax(chances)]
+                if np.ptp(chances := layers.policy[state]) > 0:  # neither a tie nor unknown
+                    mark = "×✓"[chances.argmax()]
                     canvas.text(surface, mark, centre - (0, lattice.side * 0.1), lattice.side * 0.45, ink_on(colour))
         for free in ticks(0, env.n_servers, min(env.n_servers, 10)):
             canvas.text(surface, f"{free:.0f}", lattice.centre(bottom + 0.5, free), unit * 0.85, MUTED, "midtop")

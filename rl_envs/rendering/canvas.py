@@ -103,9 +103,9 @@ def shortened(words: str, size: float, width: float, bold: bool = False) -> str:
 
 
 def figure(value: float, digits: int = 3) -> str:
-    """A number in few characters."""
+    """A number in few characters. Thousands become "k" only if they have more than `digits` digits."""
     for power, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
-        if power * 0.9995 <= abs(value) < power * 999.5:
+        if max(power * 0.9995, 10**digits - 0.5) <= abs(value) < power * 999.5:
             return figure(value / power, min(digits, 3)) + suffix
     if abs(value) < 1:
         value = round(value, digits) + 0.0

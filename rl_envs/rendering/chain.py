@@ -89,8 +89,9 @@ class ChainScene(Scene):
             canvas.disc(surface, (self.x(state), y - self.radius - unit * 0.5), unit * (0.3 - 0.02 * age), ORANGE)
         action = self.env.last_action
         gaze = (0, {"left": -1, "right": 1}.get("" if action is None else self.action_name(action), 0))
-        canvas.agent(surface, self.agent_position(y) - (0, unit * 1.05), unit * 1.15, gaze)
-        canvas.text(surface, self.caption(), (self.area.centerx, unit * 0.9), unit, MUTED)
+        if self.shows_agent:
+            canvas.agent(surface, self.agent_position(y) - (0, unit * 1.05), unit * 1.15, gaze)
+            canvas.text(surface, self.caption(), (self.area.centerx, unit * 0.9), unit, MUTED)
         if layers:
             top = y + self.radius + unit * 2.6
             self.draw_charts(surface, Rect(self.row.x, top, self.row.width, max(2, self.area.bottom - top)), layers)

@@ -21,7 +21,7 @@ class Scene:
 
     policy_legend = "larger dot: likelier action"
     shows_agent = True
-    """Whether a grid has the agent on it. Nobody walks there while a planner works."""
+    """Whether a grid or a chain has the agent on it. Nobody walks there while a planner works."""
 
     def __init__(self, env: Any, size: Size | None = None) -> None:
         self.env = env

@@ -67,7 +67,7 @@ def test_policy_iteration_changes_the_values_and_the_policy_in_turn(commanded):
         "evaluation 1",
         "improvement 1 · 14 states changed",
         "evaluation 2",
-        "improvement 2 · the policy is stable",
+        "improvement 2 · policy stable",
     )
     assert np.array(values) == pytest.approx(np.array([[0] * 7, UNIFORM, UNIFORM, OPTIMAL, OPTIMAL]))
     assert (np.array(policies[:2]) == 0.25).all() and (np.array(policies[2:]) == policies[2]).all()
@@ -101,3 +101,15 @@ def test_only_the_latest_steps_are_kept(monkeypatch):
     for _ in range(5):
         run.back()
     assert run.status() == "sweep 3" and shown(run).tolist() == AFTER_3
+
+
+def test_an_improvement_counts_only_the_states_that_have_arrows():
+    run = run_of(policy_iteration_steps("rl_envs/Grid4x3-v0"))
+    run.advance(2)
+    assert run.status() == "improvement 1 · 9 states changed"  # of 12 cells, one is a wall and two are exits
+
+
+def test_a_small_change_is_not_shown_as_none():
+    run = run_of(value_iteration_steps(gym.make("rl_envs/GridWorld-v0", layout="S........G"), 0.1))
+    run.advance(7)
+    assert dict(run.facts)["largest change"] == "1e-06"

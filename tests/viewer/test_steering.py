@@ -7,10 +7,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rl_agents import MonteCarlo, QLearning, Sarsa, TDPrediction, solve
-from rl_agents.planning import policy_evaluation, value_iteration_steps
+from rl_agents import DQN, MonteCarlo, QLearning, Sarsa, TDPrediction, solve
+from rl_agents.planning import policy_evaluation, policy_iteration_steps, value_iteration_steps
 from rl_agents.viewer.arguments import runs_for
 from rl_agents.viewer.controls import WatchViewer
+from rl_agents.viewer.curves import limits
 from rl_agents.viewer.dashboard import Dashboard
 from rl_agents.viewer.keyboard import PlayViewer
 from rl_agents.viewer.learning import Playing
@@ -275,3 +276,52 @@ def test_boards_fill_the_space(watcher, env_id, count, curves, size, least):
     boards = [panel.scene.lattice.rect.move(panel._corner) for panel in viewer.dashboard.panels]
     assert all(len(board.collidelistall(boards)) == 1 for board in boards)
     assert sum(board.width * board.height for board in boards) > least * math.prod(size)
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_dqns_exploration_is_shown_and_changed_and_it_shows_no_error_that_it_never_computed(watcher):
+    model = DQN("TabularPolicy", CLIFF, exploration_fraction=0.5, exploration_final_eps=0.2, seed=0)
+    viewer = watcher(model, total_timesteps=80)
+    viewer.dashboard.advance(25)
+    assert "ε 0.5 now" in labels(viewer) and list(dict(viewer.runs[0].facts)) == ["action", "reward"]
+    press(viewer, "x x")
+    finish(viewer)
+    assert f"ε {model.exploration_rate}" in labels(viewer) and 0.55 < model.exploration_rate < 0.75
+
+
+def test_a_return_in_the_thousands_is_shown_in_full(watcher):
+    viewer = watcher(lambda state: 1, CLIFF)
+    viewer.dashboard.advance(123)
+    assert viewer.runs[0].status().endswith("return −12300")
+
+
+def test_planners_side_by_side_go_back_as_they_came_and_keep_their_place_if_nothing_changes(watcher):
+    viewer, seen = watcher([policy_iteration_steps(CLIFF), value_iteration_steps(CLIFF)]), []
+    while not viewer.dashboard.finished:
+        seen.append([run.status() for run in viewer.runs])
+        viewer.press("right")
+    viewer.press("d")  # γ is 1 already
+    for statuses in reversed(seen):
+        viewer.press("left")
+        assert [run.status() for run in viewer.runs] == statuses
+    assert seen[-1][1] == seen[-2][1], "value iteration had finished"
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_players_unfinished_episode_is_not_joined_to_the_next():
+    model = learner(MonteCarlo, gym.make(GRID, layout=["S.G", "..."]), gamma=1.0, learning_rate=1.0)
+    for _ in range(2):  # the first game is closed in the middle of an episode
+        run = Playing("You", model, gym.make(GRID, layout=["S.G", "..."]), 0, True)
+        viewer = PlayViewer(Dashboard([run], "q", False, curves=True, facts=True), run)
+        viewer.press("down")
+    viewer.press("w")
+    click(viewer, 1, 0)  # under the player, who begins again
+    press(viewer, "right right")
+    assert run.scores == model.history.returns.tolist() == [-2] and model.q_table[0].tolist() == [0, -2, 0, 0]
+
+
+def test_the_chart_leaves_out_a_bad_start_but_not_a_later_fall():
+    steady = np.linspace(-20, -13, 30)
+    assert limits([np.r_[-5000, steady]])[0] > -50 and limits([np.r_[-5000, steady, -500]])[0] == pytest.approx(
+        -500, 0.1
+    )
