@@ -115,8 +115,8 @@ def _track_map(track: Racetrack, read: Callable[[str], Array]) -> Map:
         return np.fmax.reduce(read(name).reshape(road.sum(), -1), axis=1)
 
     def routes() -> list[tuple[Array, Array]]:
-        policy = read("policy")
-        return [track.car(likeliest_way(track, policy, start))[1::-1] for start in np.flatnonzero(track.mdp.start)]
+        policy, starts = read("policy"), np.flatnonzero(track.mdp.start).tolist()
+        return [track.car(likeliest_way(track, policy, start))[1::-1] for start in starts]
 
     def decorate(ax: Axes) -> None:
         picture = np.zeros((*road.shape, 4))
