@@ -189,7 +189,8 @@ def _episodes(results: experiments.Results, folder: Path) -> dict[str, bytes]:
             write_file(folder / ("episode.gif" if number == 1 else f"episode-{number}.gif"), film)
             whose = "each agent" if shown == finished else f"each of the best {len(shown)} agents"
             seeds = ", ".join(f"{outcome.agent} {outcome.median_seed}" for outcome in shown)
-            episodes[f"{env}: the final policy of the median run of {whose}. Seeds: {seeds}."] = film
+            values = "Any values drawn are the agent's own estimates, discounted by its γ."
+            episodes[f"{env}: the final policy of the median run of {whose}. {values} Seeds: {seeds}."] = film
     return episodes
 
 

@@ -148,8 +148,9 @@ def _ends(middles: Any) -> tuple[float, float]:
 
 
 def _ticks(names: Sequence[str]) -> tuple[range, Sequence[str]]:
+    """Where names go on an axis, and those names, in which a dollar sign starts no formula."""
     stride = -(-len(names) // MAX_TICKS)
-    return range(0, len(names), stride), names[::stride]
+    return range(0, len(names), stride), [name.replace("$", r"\$") for name in names[::stride]]
 
 
 def _show(layout: Map, cells: Array, ax: Axes, **colouring: Any) -> Any:

@@ -220,8 +220,8 @@ def test_with_nobody_watching_each_cell_ends_with_a_picture_of_the_result(home):
 
 
 def test_policy_iteration_step_by_step_and_its_picture_in_a_reopened_notebook(opened):
-    code = "from rl_agents import planning, watch\nwatch(planning.policy_iteration_steps('rl_envs/Grid4x4-v0'), paused=True)"
-    notebook = opened("doc/tree", code)
+    code = "watch(planning.policy_iteration_steps('rl_envs/Grid4x4-v0'), paused=True)"
+    notebook = opened("doc/tree", "from rl_agents import planning, watch\n" + code)
     notebook.run(0)
     notebook.shows("back")
     pictures = [notebook.picture()]

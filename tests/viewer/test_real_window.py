@@ -242,7 +242,8 @@ print((model.num_timesteps, model.learn(7).num_timesteps))
 def test_policy_iteration_goes_forwards_and_back_under_a_window_manager(desktop, tmp_path):
     code = """
 from rl_agents import planning, watch
-watch([planning.policy_iteration_steps("rl_envs/Grid4x3-v0"), planning.value_iteration_steps("rl_envs/Grid4x3-v0")], paused=True)
+grid = "rl_envs/Grid4x3-v0"
+watch([planning.policy_iteration_steps(grid), planning.value_iteration_steps(grid)], paused=True)
 print(None)
 """
     with Program(desktop, code) as program:

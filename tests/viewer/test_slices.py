@@ -253,7 +253,7 @@ def test_access_control_is_mapped_by_free_servers_and_payment():
     exact = solve(env, 0.9)
     ax = plot_values(exact, env, Figure().subplots())
     assert ax.images[0].get_array().tolist() == [exact.v[1::2].tolist(), exact.v[::2].tolist()]
-    assert dict(zip(ax.get_yticks(), (label.get_text() for label in ax.get_yticklabels()))) == {0: "1", 1: "8"}
+    assert {label.get_position()[1]: label.get_text() for label in ax.get_yticklabels()} == {0: "1", 1: "8"}
 
 
 def test_the_racetrack_is_mapped_with_the_way_from_each_start():
@@ -263,3 +263,12 @@ def test_the_racetrack_is_mapped_with_the_way_from_each_start():
     assert values.mask[0, :5].all() and values[1, :5].tolist() == [-3, -2, -2, -1, -1]
     (way,) = plot_policy(exact, env, Figure().subplots()).lines
     assert way.get_xdata()[[0, 1, -1]].tolist() == [0, 1, 5] and len(way.get_xdata()) == 4
+
+
+@pytest.mark.parametrize("dims", ["position", None])
+def test_dollar_signs_in_the_names_of_actions_start_no_formula(dims):
+    env = gym.make("MountainCar-v0")
+    env.unwrapped.action_names = "bet $^ or $2", "pass", r"$\foo$"
+    ax = plot_policy(lambda observation: 0, env, Figure().subplots(), dims=dims)
+    ax.figure.draw_without_rendering()
+    assert (ax if dims else ax.child_axes[0]).get_yticklabels()[0].get_text() == r"bet \$^ or \$2"
