@@ -23,7 +23,7 @@ from rl_envs.compiled.kernel import processor
 ENV = "CartPole-v1"
 HERE = Path(__file__).parent
 TARGETS = {"A2C": (300, 600), "PPO": (75, 150), "DQN": (90, 200)}
-STEPS = {"A2C": (1_000_000, 2_000), "PPO": (204_800, 4_096), "DQN": (400_000, 4_000)}  # ours, and SB3's
+STEPS = {"A2C": (1_000_000, 2_000), "PPO": (102_400, 4_096), "DQN": (400_000, 4_000)}  # ours, and SB3's
 
 # What holds each library to a width of vector. XLA's limit does not reach the matrix products of YNNPACK, which is
 # therefore turned off, or those of oneDNN, which has its own. On AMD's processors MKL ignores its limit and uses AVX2.
@@ -113,7 +113,7 @@ def row_7():
 
 
 def row_8():
-    first, stepping, steps = default("PPO"), rl_agents.PPO("MlpPolicy", pendulum(), seed=0, fuse=False), 51_200
+    first, stepping, steps = default("PPO"), rl_agents.PPO("MlpPolicy", pendulum(), seed=0, fuse=False), 20_480
     on_pendulum = steps / seconds(partial(stepping.learn, steps))[0]
     return [
         first,

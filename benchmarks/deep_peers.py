@@ -7,7 +7,7 @@ import sys
 
 from measure import seconds
 
-STEPS, ROLLOUT = 51_200, 2048
+STEPS, ROLLOUT = 20_480, 2048
 
 
 def rejax(name):
