@@ -3,8 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from rl_envs.compiled.packing import Packing, SavedMemory
 
 RUNS_AT_ONCE = 6
 FEWEST_STEPS = 20_000_000  # of all the runs: fewer are not worth compiling a second loop for
+FEWEST_STEPS_WITHOUT_HISTORY = 250_000  # no run is then done alone, so only making the copies has to pay
 MOST_BYTES, MOST_BYTES_A_STEP = 2**23, 10  # of all the states that are saved of one run
 
 
@@ -27,6 +27,7 @@ class Group:
 
     runs = range(0)
     """The numbers of the latest runs."""
+    _streams: Array | None = None
     histories: Sequence[History] = ()
     seconds: Sequence[float] = ()
     """Each run's share of the time from one stop to the next."""
@@ -37,15 +38,13 @@ class Group:
         self._loop = InterleavedLoop(self._copies, learner.functions, episodes)
         self._begin, self._run_to = Kernel(self._loop, "begin").call, Kernel(self._loop, "run_to", True).call
 
-    def use(self, streams: Array) -> None:
-        """From now on, runs are numbered by their rows in these `run_streams`."""
-        self.runs, self._n_runs = range(0), len(streams)
-        for snapshot in self._loop.snapshots:
-            snapshot.streams = streams
+    def has(self, streams: Array, run: int) -> bool:
+        """Whether that run is among the latest. Runs are numbered by their rows in `streams`, from `run_streams`."""
+        return run in self.runs and streams is self._streams
 
-    def train(self, first: int) -> bool:
+    def train(self, streams: Array, first: int) -> bool:
         """Do the runs from that number on. Return False, with them unfinished, as soon as one has diverged."""
-        runs, times = self._start(first), [time.perf_counter()]
+        runs, times = self._start(streams, first), [time.perf_counter()]
         self.histories = [History() for _ in runs]
         for stop, steps in enumerate(self._stops):
             while (status := self._run_to(steps)) == PAUSED:
@@ -58,8 +57,8 @@ class Group:
         self.runs, self.seconds = runs, [(end - start) / len(runs) for start, end in itertools.pairwise(times)]
         return True
 
-    def train_without_history(self, first: int) -> None:
-        self.runs = self._start(first)
+    def train_without_history(self, streams: Array, first: int) -> None:
+        self.runs = self._start(streams, first)
         while (status := self._run_to(self._stops[0])) == PAUSED:
             pass
         if status == DIVERGED:
@@ -72,8 +71,11 @@ class Group:
         """Put the agent and its env in the state that was saved for that run."""
         self._restore(stop * RUNS_AT_ONCE + run - self.runs.start)
 
-    def _start(self, first: int) -> range:
-        runs = range(first, min(first + RUNS_AT_ONCE, self._n_runs))
+    def _start(self, streams: Array, first: int) -> range:
+        if streams is not self._streams:
+            for snapshot in self._loop.snapshots:
+                snapshot.streams = self._streams = streams
+        self.runs, runs = range(0), range(first, min(first + RUNS_AT_ONCE, len(streams)))
         self._begin(first, len(runs))
         return runs
 
@@ -101,24 +103,21 @@ class InterleavingTrainer(ResettingTrainer):
     Every run must be trained in the same way, and with the same points.
     """
 
+    n_runs = 0
+    """How many the whole experiment has."""
     _group: Group | None = None
     _has_chosen = False
-    _offset = 0.0  # of `seconds` from the true time
-
-    def reset_for_each(self, seeds: Sequence[int]) -> Iterator[Any]:
-        runs = super().reset_for_each(seeds)
-        if self._group is not None:
-            self._group.use(self._streams)
-        return runs
 
     def train(self, points: Sequence[int] = (), evaluate: Evaluate = lambda: None, reads_env: bool = True) -> None:
-        if not self._has_chosen and self.steps * (len(self._streams) - self._run) >= FEWEST_STEPS:
-            self._choose(points, keeps_history=True)
-        if self._group is not None and self._run not in self._group.runs:
-            started = time.perf_counter()
-            if not self._group.train(self._run):  # alone, a run that diverges stops at the usual step
-                self._group = None
-            self._offset -= time.perf_counter() - started
+        if not self._has_chosen and self._learner.clock.steps * self.n_runs >= FEWEST_STEPS:
+            with self._untimed():
+                self._choose(points, keeps_history=True)
+        if self._group is not None and not self._group.has(self._streams, self._run):
+            with self._untimed():
+                if not self._group.train(
+                    self._streams, self._run
+                ):  # alone, a run that diverges stops at the usual step
+                    self._group = None
         if (group := self._group) is None:
             return super().train(points, evaluate)
         history = self._begin(group.histories[self._run - group.runs.start])
@@ -130,29 +129,25 @@ class InterleavingTrainer(ResettingTrainer):
         self._end(history)
 
     def train_without_history(self) -> None:
-        if not self._has_chosen:
+        if not self._has_chosen and self._session.end_steps * self.n_runs >= FEWEST_STEPS_WITHOUT_HISTORY:
             self._choose((), keeps_history=False)
         if self._group is None:
             super().train_without_history()
-        elif self._run not in self._group.runs:
-            self._group.train_without_history(self._run)
+        elif not self._group.has(self._streams, self._run):
+            self._group.train_without_history(self._streams, self._run)
 
     def _choose(self, points: Sequence[int], keeps_history: bool) -> None:
         """Make the group, unless runs are faster alone."""
-        self._has_chosen, learner, steps, started = True, self._learner, self.steps, time.perf_counter()
-        if gains(learner, self._simulator):
-            if steps:
-                Kernel(self._snapshot.memory, "restore").call(0)
-            shared = [*self._kept] if keeps_history else [*self._kept, learner.log]
-            packing = Packing(self._simulator, shared, functools.partial(interleaved_form, learner, keeps_history))
-            stops = [*points, self._session.end_steps]
-            if packing.size * len(stops) <= (min(MOST_BYTES, MOST_BYTES_A_STEP * steps) if steps else MOST_BYTES):
-                self._group = Group(learner, packing, stops, self._session.end_episodes)
-                self._group.use(self._streams)
-        self._offset -= time.perf_counter() - started
-
-    def seconds(self) -> float:
-        return time.perf_counter() + self._offset
+        self._has_chosen, learner, most_bytes = True, self._learner, MOST_BYTES
+        if not gains(learner, self._simulator):
+            return
+        if self._snapshot is not None:  # a run has been done alone
+            most_bytes = min(most_bytes, MOST_BYTES_A_STEP * self.steps)
+            Kernel(self._snapshot.memory, "restore").call(0)
+        shared = [*self._kept] if keeps_history else [*self._kept, learner.log]
+        packing = Packing(self._simulator, shared, functools.partial(interleaved_form, learner, keeps_history))
+        if packing.size * (len(points) + 1) <= most_bytes:
+            self._group = Group(learner, packing, [*points, self._session.end_steps], self._session.end_episodes)
 
     def episodes(self) -> Episodes:
         """If its scoring failed, a run counts as having stopped there."""

@@ -121,8 +121,8 @@ class ScoredRuns:
         self.task, self.runner, self.baselines = job.task, job.runner(), job.task.baselines
         self.evaluator: Evaluator | None = None
 
-    def runs(self, seeds: Sequence[int]) -> Iterator[Run]:
-        return self.runner.map(self._run, seeds)
+    def runs(self, seeds: Sequence[int], n_runs: int = 0) -> Iterator[Run]:
+        return self.runner.map(self._run, seeds, n_runs)
 
     def _evaluator_for(self, env: Any, seed: int) -> Evaluator:
         task = self.task

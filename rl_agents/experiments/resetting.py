@@ -1,7 +1,8 @@
 """Resetting one agent for each seed, which takes far less time than making another."""
 
+import contextlib
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,9 @@ RANDOM_STREAMS = ("rule/random/state", "predict/random")
 
 class ResettingTrainer(Trainer):
     """Runs the very loop that `learn` would, each time from a snapshot of one untrained agent and its env."""
+
+    _snapshot: Snapshot | None = None
+    _offset = 0.0  # of `seconds` from the true time
 
     @classmethod
     def if_safe(
@@ -54,9 +58,6 @@ class ResettingTrainer(Trainer):
     def reset_for_each(self, seeds: Sequence[int]) -> Iterator[Self]:
         """Yield this trainer once for each seed. It then trains as a new agent and env with that seed would."""
         self._streams = run_streams(seeds)
-        return self._for_each(seeds)
-
-    def _for_each(self, seeds: Sequence[int]) -> Iterator[Self]:
         for self._run, self.seed in enumerate(seeds):
             yield self
 
@@ -76,7 +77,22 @@ class ResettingTrainer(Trainer):
         self._reset()
         self._run_to(self._session.end_steps, None)
 
+    def seconds(self) -> float:
+        return time.perf_counter() + self._offset
+
+    @contextlib.contextmanager
+    def _untimed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._offset -= time.perf_counter() - started
+
     def _reset(self) -> None:
+        if self._snapshot is None:  # not before, since interleaved runs need none of this
+            with self._untimed():
+                simulator, functions = self._simulator, self._learner.functions.values()
+                self._snapshot = Snapshot(simulator, changed_by_learning(self._learner, simulator, self._kept))
+                self._restore, self._run_loop = Kernel(self._snapshot, "restore").call, self._fused.compile().call
+                self._are_finite = [Kernel(Rows(data=f.weights[None]), "is_finite").call for f in functions]
         if self._snapshot.streams is not self._streams:
             self._snapshot.streams = self._streams
         self._restore(self._run)
@@ -91,22 +107,10 @@ class ResettingTrainer(Trainer):
         self._learner.gain.require_continuing()
         self._learner.end_errors(history)
 
-    @cached_property
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self._simulator, changed_by_learning(self._learner, self._simulator, self._kept))
-
-    @cached_property
-    def _restore(self) -> Callable[[int], int]:
-        return Kernel(self._snapshot, "restore").call
-
-    @cached_property
-    def _are_finite(self) -> list[Callable[[int], int]]:
-        return [Kernel(Rows(data=f.weights[None]), "is_finite").call for f in self._learner.functions.values()]
-
     def _run_to(self, steps: int, history: History | None) -> None:
         learner, self._fused.loop.stop_steps = self._learner, steps
         while True:
-            self._fused.compile().call()  # it also returns after a slice of time, or when its log is full
+            self._run_loop()  # it also returns after a slice of time, or when its log of episodes is full
             for is_finite in self._are_finite:
                 if not is_finite(0):
                     learner.check_weights(thoroughly=True)

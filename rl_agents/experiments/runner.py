@@ -34,9 +34,13 @@ class Runner:
     trainer: Callable[..., Trainer] = Trainer
     kept: Collection[Part] = ()
 
-    def map(self, run: Callable[[Trainer], Result], seeds: Sequence[int]) -> Iterator[Result]:
-        """Call `run` for each seed in turn, with a trainer whose `train` does that seed's run."""
+    def map(self, run: Callable[[Trainer], Result], seeds: Sequence[int], n_runs: int = 0) -> Iterator[Result]:
+        """Call `run` for each seed in turn, with a trainer whose `train` does that seed's run.
+
+        If these are only some of an experiment's runs, `n_runs` counts them all.
+        """
         if len(seeds) >= FEWEST_RUNS_TO_RESET and self._resetting is not None:
+            self._resetting.n_runs = n_runs or len(seeds)
             yield from map(run, self._resetting.reset_for_each(seeds))
             return
         for seed in seeds:

@@ -40,6 +40,8 @@ class Batch(NamedTuple):
     fingerprint: str
     trial: Run
     seeds: list[int]
+    n_runs: int
+    """Of all the job's batches."""
 
 
 Answer = tuple[int, list[Run] | str]
@@ -125,7 +127,7 @@ def _do(batch: Batch, source: str | None = None) -> Answer:
     if getattr(_this_worker, "token", None) != batch.token:
         _this_worker.runner, _this_worker.token = _checked_runner(batch), batch.token
     runner = _this_worker.runner
-    return batch.number, runner if isinstance(runner, str) else list(runner.runs(batch.seeds))
+    return batch.number, runner if isinstance(runner, str) else list(runner.runs(batch.seeds, batch.n_runs))
 
 
 def _checked_runner(batch: Batch) -> ScoredRuns | str:
@@ -156,7 +158,7 @@ def _batches(work: Work, costs: list[float], workers: int, must_send: bool) -> l
             continue
         while first < len(seeds):
             size = max(1, int(min(BATCH_SECONDS / costs[number], left / (2 * workers))))
-            batches.append(Batch(number, token, pickled, fingerprint, trial, seeds[first : first + size]))
+            batches.append(Batch(number, token, pickled, fingerprint, trial, seeds[first : first + size], len(seeds)))
             first, left = first + size, left - len(batches[-1].seeds)
     return batches
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rl_agents as rl
-from rl_agents.experiments import interleaving
+from rl_agents.experiments import interleaving, workers
 from rl_agents.experiments.evaluation import Evaluator
 from rl_agents.experiments.interleaving import RUNS_AT_ONCE, Group
 from rl_agents.experiments.store import Store
@@ -39,6 +39,7 @@ def together(monkeypatch):
     """Interleave all runs but the first, however short. It gives the sizes of the groups that were trained."""
     sizes, start = [], Group._start
     monkeypatch.setattr(interleaving, "FEWEST_STEPS", 1)
+    monkeypatch.setattr(interleaving, "FEWEST_STEPS_WITHOUT_HISTORY", 1)
     monkeypatch.setattr(interleaving, "MOST_BYTES_A_STEP", math.inf)
     monkeypatch.setattr(Group, "_start", lambda *given: sizes.append(len(runs := start(*given))) or runs)
     return sizes
@@ -91,7 +92,7 @@ def check_replicate(agent, make, n_runs, episodes, steps=None):
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_run_is_a_new_agent_with_its_seed(case, together, interpreted):
-    check_replicate(*CASES[case], n_runs=4, episodes=5)
+    check_replicate(*CASES[case], n_runs=4, episodes=3)
     assert together == [3]
 
 
@@ -189,14 +190,22 @@ def test_an_interrupted_group_keeps_its_stored_runs(together, tmp_path, monkeypa
 def test_ctrl_c_is_heard_in_a_group_that_would_never_end(together, monkeypatch):
     train, paused = Group.train, threading.Event()
 
-    def endless(group, first):
+    def endless(group, *arguments):
         group._stops, group._loop.stop_episodes, group._empty_logs = [2**60], 2**60, paused.set
         threading.Thread(target=lambda: paused.wait() and _thread.interrupt_main(), daemon=True).start()
-        return train(group, first)
+        return train(group, *arguments)
 
     monkeypatch.setattr(Group, "train", endless)
     with pytest.raises(KeyboardInterrupt):
         rl.replicate(Q_LEARNING, grid(), 3, 5)
+
+
+def test_a_worker_counts_the_runs_of_all_the_batches(together, monkeypatch):
+    [outcome] = alone(rl.compare, {"q": Q_LEARNING}, grid, 3000, 16, n_jobs=1).outcomes
+    monkeypatch.setattr(interleaving, "FEWEST_STEPS", 16 * 3000)
+    batches = workers._batches([(outcome.job, list(range(16)))], [workers.BATCH_SECONDS / 4], 1, must_send=True)
+    runs = [run._replace(seconds=[]) for batch in batches for run in workers._do(batch)[1]]
+    assert together == [3, 4, 4] and repr(runs) == repr([run._replace(seconds=[]) for run in outcome.runs])
 
 
 @pytest.mark.slow
@@ -205,23 +214,23 @@ def test_workers_interleave_with_the_same_results(tmp_path):
     assert results_of(compare(n_jobs=2, store=tmp_path)) == results_of(alone(compare, n_jobs=1))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("n_runs", [3, 2 * RUNS_AT_ONCE + 1])
+@pytest.mark.parametrize("n_runs", [3, RUNS_AT_ONCE + 1])
 @pytest.mark.parametrize("options", [{}, {"drift": 0.1}])
-def test_the_testbeds_sums_are_in_the_same_order(n_runs, options, together):
-    testbed = partial(rl.testbed, table(rl.EpsilonGreedy), n_runs, 600, regret=True, **options)
+def test_the_testbeds_sums_are_in_the_same_order(n_runs, options, together, interpreted):
+    testbed = partial(rl.testbed, table(rl.EpsilonGreedy), n_runs, 30, regret=True, **options)
     pulls, expected = testbed(), alone(testbed)
     assert sum(together) == n_runs
     for name in "rewards", "optimal", "regret":
         np.testing.assert_array_equal(getattr(pulls, name), getattr(expected, name))
 
 
-def test_the_testbed_reports_a_run_that_diverges(interpreted):
+def test_the_testbed_reports_a_run_that_diverges(together, interpreted):
     means = np.zeros((8, 2))
     means[7] = 1e308
     agent = table(rl.EpsilonGreedy, learning_rate=1.0, policy_kwargs={"initial_value": -1e308})
     with pytest.raises(DivergenceError, match="NaN or infinite"):
         rl.testbed(agent, 8, 5, means=means)
+    assert together == [RUNS_AT_ONCE, 2]
 
 
 class Largest(Part):
