@@ -17,7 +17,7 @@ from rl_envs.compiled import Array, Kernel
 from rl_envs.compiled.packing import Packing, SavedMemory
 
 RUNS_AT_ONCE = 6
-FEWEST_STEPS = 20_000_000  # of all the runs: fewer are not worth compiling a second loop for
+FEWEST_STEPS = 80_000_000  # of all the runs: about a second's work, which is what compiling a second loop takes
 FEWEST_STEPS_WITHOUT_HISTORY = 250_000  # no run is then done alone, so only making the copies has to pay
 MOST_BYTES, MOST_BYTES_A_STEP = 2**23, 10  # of all the states that are saved of one run
 
