@@ -86,12 +86,12 @@ def testbed(
     totals = Totals(tasks, steps, checks.flag("regret", regret))
     arms = env.dynamics = ScoredArms(env.dynamics, totals)
 
-    def train(trainer: Trainer) -> None:
-        trainer.train_without_history()
+    def train(trainer: Trainer) -> bool:
         arms.time = 0
+        return trainer.train_without_history()
 
     budget = {"total_timesteps": steps, "log_interval": None}
-    list(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer, kept=[totals]).map(train, seeds.tolist()))
+    any(Runner(agent, SameEnv(lambda: env), budget, CheckingTrainer, kept=[totals]).map(train, seeds.tolist()))
     regrets = totals.regrets.cumsum() / len(seeds) if regret else None
     return Pulls(totals.rewards / len(seeds), totals.optimal / len(seeds), tasks, seeds, regrets)
 

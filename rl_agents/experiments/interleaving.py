@@ -128,13 +128,14 @@ class InterleavingTrainer(ResettingTrainer):
                 evaluate()
         self._end(history)
 
-    def train_without_history(self) -> None:
+    def train_without_history(self) -> bool:
         if not self._has_chosen and self._session.end_steps * self.n_runs >= FEWEST_STEPS_WITHOUT_HISTORY:
             self._choose((), keeps_history=False)
         if self._group is None:
-            super().train_without_history()
-        elif not self._group.has(self._streams, self._run):
-            self._group.train_without_history(self._streams, self._run)
+            return super().train_without_history()
+        for first in range(self._run, len(self._streams), RUNS_AT_ONCE):
+            self._group.train_without_history(self._streams, first)
+        return True
 
     def _choose(self, points: Sequence[int], keeps_history: bool) -> None:
         """Make the group, unless runs are faster alone."""

@@ -73,9 +73,10 @@ class ResettingTrainer(Trainer):
             self._learner.move_log_to(history)
         self._end(history)
 
-    def train_without_history(self) -> None:
+    def train_without_history(self) -> bool:
         self._reset()
         self._run_to(self._session.end_steps, None)
+        return False
 
     def seconds(self) -> float:
         return time.perf_counter() + self._offset

@@ -67,9 +67,10 @@ class Trainer:
                 session.advance()
         agent.learner.check_weights(thoroughly=True)
 
-    def train_without_history(self) -> None:
-        """`train`, for a caller that will not look at the agent."""
+    def train_without_history(self) -> bool:
+        """`train`, for a caller that will not look at the agent. Return whether that did all the later runs too."""
         self.train()
+        return False
 
     def seconds(self) -> float:
         """A clock, by which this run takes as long as its own work did."""
