@@ -49,6 +49,10 @@ class ScoredArms(Arms, trusted=True):
         super().__init__(arms.means)
         self.arms, self.drifts, self.totals = arms, getattr(arms, "drifts", False), totals
 
+    def step(self, action: int, random: Uniform) -> tuple[float, bool]:
+        """Nothing draws these arms, so they keep no record of their pulls."""
+        return self.payout(action, random), True
+
     def payout(self, arm: int, random: Uniform) -> float:
         if self.time == 0:
             self.totals.take_task(self.means)

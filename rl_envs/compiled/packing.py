@@ -84,10 +84,11 @@ class Packing(Generic[P]):
             part = form(original)
             added = [] if part is original else list(parts_under(part, seen))[:-1]
             self._parts += [*zip(added, added, strict=True), (original, part)]
+        self._held = {id(part): _held_by(part) for _, part in self._parts}
         arrays = [
             (_owner(value), name in part.saved_fields)
             for _, part in self._parts
-            for name, value in _held_by(part).items()
+            for name, value in self._held[id(part)].items()
             if isinstance(value, np.ndarray) and value.flags.writeable
         ]
         self._saved = {id(array): array for array, saved in arrays if saved}
@@ -97,7 +98,7 @@ class Packing(Generic[P]):
         self._starts, self.size = dict[int, int](), 0
         for original, part in self._parts:
             self._place(original, CELL * part.n_cells, CELL)
-            for value in _held_by(part).values():
+            for value in self._held[id(part)].values():
                 if id(value) in self._saved and value.size == 1:
                     self._place(value, value.nbytes, CELL)
         self._layouts = self._packed_layouts()
@@ -113,7 +114,7 @@ class Packing(Generic[P]):
         """By original. Parts of one layout must stay so, and keep only the distances on which they all agree."""
         distances = defaultdict(list)
         for original, part in self._parts:
-            own, held = self._starts[id(original)], _held_by(part)
+            own, held = self._starts[id(original)], self._held[id(part)]
             near = {
                 (name, (self._starts[id(held[name])] - own) // CELL) for name in held if id(held[name]) in self._starts
             }
@@ -124,7 +125,7 @@ class Packing(Generic[P]):
             return ("list", packed(value[0], kind[1])) if isinstance(value, list) else layouts.get(id(value), kind)
 
         for original, part in self._parts:
-            kinds = tuple(map(packed, _held_by(part).values(), part.layout().kinds))
+            kinds = tuple(map(packed, self._held[id(part)].values(), part.layout().kinds))
             common = set.intersection(*distances[part.layout()])
             layouts[id(original)] = Layout(type(part), kinds, tuple(sorted(common)))
         return layouts
@@ -147,7 +148,7 @@ class Packing(Generic[P]):
             return [*map(copied, value)] if isinstance(value, list) else copies.get(id(value), value)
 
         for original, part in self._parts:
-            copy, start, held = object.__new__(type(part)), self._starts[id(original)], _held_by(part)
+            copy, start, held = object.__new__(type(part)), self._starts[id(original)], self._held[id(part)]
             copy._keep_cells_in(raw[start : start + CELL * part.n_cells], address + start)
             copy._q[:], copy._layout, copies[id(original)] = part._q, self._layouts[id(original)], copy
             vars(copy).update(held, _kinds=dict(zip(held, copy._layout.kinds, strict=True)))
