@@ -112,15 +112,20 @@ def row_7():
     return [default("A2C"), *variations("A2C")]
 
 
+def beside_rltools(steps=20_480):
+    model = rl_agents.PPO("MlpPolicy", pendulum(), seed=0, fuse=False)
+    ours = steps / seconds(partial(model.learn, steps))[0]
+    return beside_other("rltools", "PPO", "both stepping Python's Pendulum", ours, (1.2, 2))
+
+
 def row_8():
-    first, stepping, steps = default("PPO"), rl_agents.PPO("MlpPolicy", pendulum(), seed=0, fuse=False), 20_480
-    on_pendulum = steps / seconds(partial(stepping.learn, steps))[0]
+    first = default("PPO")
     return [
         first,
         *beside_other("rejax", "PPO", "CartPole", first.ours),
         *held_to("AVX2", (2, 4)),
         *held_to("128 bits"),
-        *beside_other("rltools", "PPO", "both stepping Python's Pendulum", on_pendulum, (1.2, 2)),
+        *beside_rltools(),
         *variations("PPO"),
     ]
 
