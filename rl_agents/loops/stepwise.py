@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rl_agents.drivers.base import Driver
-from rl_agents.experience import Scalars, States
+from rl_agents.experience import Column, Scalars, States
+from rl_agents.loops.fused import Clipped, Unchanged
 from rl_agents.loops.interaction import SLICE, Interaction, Loop
 from rl_agents.rules.base import ActionValueRule
 from rl_agents.sb3.monitors import ROUNDING
@@ -32,6 +33,7 @@ class StepBuffer(Part, trusted=True):
     next_states: States
     first_states: States  # of the episode after, if the env was reset
     actions: Scalars
+    for_env: Column  # clips plain vectors, in a fraction of the time that NumPy takes
     awaits_reset: Array
 
 
@@ -58,7 +60,7 @@ class StepwiseLoop(Loop, trusted=True):
             for i in range(len(self.interactions)):
                 if not buffer.awaits_reset[i]:
                     self.interactions[i].choose()
-                buffer.actions.put(i, self.interactions[i].action.get(0))
+                buffer.actions.put(i, buffer.for_env.get(self.interactions[i].action.get(0)))
         return GO_ON
 
     def update(self, interaction: Interaction, i: int, events: int) -> None:
@@ -85,6 +87,8 @@ class StepwiseRunner:
         n, states = len(learner.interactions), learner.states
         self.learner, self.states, self.observations = learner, states, states.observations
         self.mask_source, self.awaits_reset = states.mask_source, learner.awaits_reset
+        actions = states.actions
+        self._is_clipped = states.chosen is None and actions.is_plain_vector
         self.buffer = buffer = StepBuffer(
             events=np.zeros(n, np.int64),
             rewards=np.zeros(n),
@@ -92,6 +96,9 @@ class StepwiseRunner:
             next_states=States(states.forms, n),
             first_states=States(states.forms, n),
             actions=learner.forms.action.column(n),
+            for_env=Clipped(data=np.array([actions.low, actions.low, actions.high]))
+            if self._is_clipped
+            else Unchanged(),
             awaits_reset=learner.awaits_reset,
         )
         shared: dict[str, Any] = dict(rule=learner.rule, clock=learner.clock, log=learner.log)
@@ -106,7 +113,8 @@ class StepwiseRunner:
         """Indexed by env, its action."""
 
     def __getitem__(self, i: int) -> Any:
-        return self.states.actions.to_env(self.buffer.actions.data[i])
+        action = self.buffer.actions.data[i]
+        return action.copy() if self._is_clipped else self.states.actions.to_env(action)
 
     def actions(self) -> Array:
         """The actions of all the envs."""

@@ -28,6 +28,8 @@ class Actions:
             raise ValueError(f"the action space must be Discrete, MultiDiscrete, MultiBinary or Box, not {space}")
         self.space: Any = space
         self.continuous, self._is_flat = isinstance(space, spaces.Box), len(space.shape or ()) == 1
+        self.is_plain_vector = self.continuous and self._is_flat and space.dtype == np.float32
+        """Whether a rule's actions need only be clipped."""
         self.n, self.start = (int(space.n), int(space.start)) if isinstance(space, spaces.Discrete) else (0, 0)
         checks.size("an action", math.prod(space.shape or ()), MAX_ACTIONS)
         self.low, self.high = bounds(space)
