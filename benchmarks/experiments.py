@@ -24,9 +24,7 @@ print(np.asarray(jax.jit(jax.vmap(jax_tabular.build("q", "{env}", {steps})))(see
 def on_cores(n, *arguments):
     """What a new process prints, when it may use only `n` cores."""
     cores = sorted(os.sched_getaffinity(0))[-n:]
-    # An installed package has its bytecode, as the peer has here.
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    return python(*arguments, cwd=HERE, env=variables, preexec_fn=lambda: os.sched_setaffinity(0, cores))
+    return python(*arguments, cwd=HERE, preexec_fn=lambda: os.sched_setaffinity(0, cores))
 
 
 def steady_rate(env):

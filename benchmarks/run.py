@@ -35,8 +35,9 @@ def print_row(row, module):
 def main(wanted):
     sources = {path.stem: path.read_text(encoding="utf-8") for path in HERE.glob("*.py")}
     rows = [(int(row), name) for name, text in sources.items() for row in re.findall(r"^def row_(\d+)", text, re.M)]
-    # These two pin OpenBLAS to old kernels, which would slow the peers.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    # The first would pin the peers to old kernels. The second would have a clone compiled anew in every process.
+    unset = "OPENBLAS_", "PYTHONDONTWRITEBYTECODE"
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(unset)}
     print("| Row | Work | Ours | Peer | Ratio | Floor | Goal |\n|---|---|---|---|---|---|---|")
     for row, module in sorted(pair for pair in rows if not wanted or pair[0] in wanted):
         pin = row not in ALL_CORES and hasattr(os, "sched_setaffinity")
