@@ -3,28 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rl_agents.agents import bandits, batch, deep, model_based, off_policy, policy, prediction, value
-from rl_agents.agents.bandits import *  # noqa: F403
-from rl_agents.agents.base import Agent
-from rl_agents.agents.batch import *  # noqa: F403
-from rl_agents.agents.deep import *  # noqa: F403
-from rl_agents.agents.model_based import *  # noqa: F403
-from rl_agents.agents.off_policy import *  # noqa: F403
-from rl_agents.agents.policy import *  # noqa: F403
-from rl_agents.agents.prediction import *  # noqa: F403
-from rl_agents.agents.registry import AGENTS, load
-from rl_agents.agents.value import *  # noqa: F403
-from rl_agents.approximators.features import FourierBasis, PolynomialBasis, RadialBasis, StateAggregation, TileCoding
-from rl_agents.callbacks import Every
-from rl_agents.experience import Episode, State, Transition
-from rl_agents.loops.learner import DivergenceError
-from rl_agents.rules.base import ValueRule
-from rl_agents.rules.policy_gradient import PolicyRule
-from rl_agents.rules.prediction import PredictionRule
-from rl_agents.rules.replay import ReplayBuffer
-from rl_agents.saving.archive import SavedFileError
-from rl_agents.schedules import EpisodeSchedule, LinearSchedule, StepSchedule, VisitSchedule
-from rl_envs.compiled import Scratch
+from rl_envs.garbage import no_garbage_collection
+
+with no_garbage_collection():
+    from rl_agents.agents import bandits, batch, deep, model_based, off_policy, policy, prediction, value
+    from rl_agents.agents.bandits import *  # noqa: F403
+    from rl_agents.agents.base import Agent
+    from rl_agents.agents.batch import *  # noqa: F403
+    from rl_agents.agents.deep import *  # noqa: F403
+    from rl_agents.agents.model_based import *  # noqa: F403
+    from rl_agents.agents.off_policy import *  # noqa: F403
+    from rl_agents.agents.policy import *  # noqa: F403
+    from rl_agents.agents.prediction import *  # noqa: F403
+    from rl_agents.agents.registry import AGENTS, load
+    from rl_agents.agents.value import *  # noqa: F403
+    from rl_agents.approximators.features import (
+        FourierBasis,
+        PolynomialBasis,
+        RadialBasis,
+        StateAggregation,
+        TileCoding,
+    )
+    from rl_agents.callbacks import Every
+    from rl_agents.experience import Episode, State, Transition
+    from rl_agents.loops.learner import DivergenceError
+    from rl_agents.rules.base import ValueRule
+    from rl_agents.rules.policy_gradient import PolicyRule
+    from rl_agents.rules.prediction import PredictionRule
+    from rl_agents.rules.replay import ReplayBuffer
+    from rl_agents.saving.archive import SavedFileError
+    from rl_agents.schedules import EpisodeSchedule, LinearSchedule, StepSchedule, VisitSchedule
+    from rl_envs.compiled import Scratch
 
 if TYPE_CHECKING:
     from rl_agents.diagnosis import diagnose

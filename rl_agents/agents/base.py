@@ -30,10 +30,6 @@ from rl_agents.callbacks import Every
 from rl_agents.drivers.base import Driver
 from rl_agents.experience import Episode
 from rl_agents.history import History
-from rl_agents.logs.columns import Columns
-from rl_agents.logs.loop import learn_log
-from rl_agents.logs.reading import read_log
-from rl_agents.logs.steps import Steps
 from rl_agents.loops.episodes import GIVEN, Episodes, driver_of, is_pair_of_spaces, require_same_spaces
 from rl_agents.loops.learner import Learner
 from rl_agents.loops.logged import LoggedStep, Update, checked_step, last_update, learn_step
@@ -247,6 +243,11 @@ class Agent(Configurable, SB3Attributes):
         :param decimal: "." or ",", where a file's numbers do not show which they use.
         :param passes: how many times to go through the log, or "converge" for until the weights stop changing.
         """
+        from rl_agents.logs.columns import Columns
+        from rl_agents.logs.loop import learn_log
+        from rl_agents.logs.reading import read_log
+        from rl_agents.logs.steps import Steps
+
         self._episodes.require_idle()
         count = None if passes == "converge" else checks.whole('passes, unless it is "converge",', passes, 1)
         if (log := read_log(episodes, Columns(self.learner.states, columns), decimal)) is not None:

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import gc
 import importlib.util
 import inspect
 import math
@@ -23,6 +22,7 @@ import numpy as np
 from rl_envs.compiled import cache
 from rl_envs.compiled.part import Layout, Part
 from rl_envs.compiled.users_code import Description, lineage, users_code_in
+from rl_envs.garbage import no_garbage_collection
 
 C_TYPES: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
 FAILED = -(2**63)
@@ -112,7 +112,7 @@ def _object_file(
     if sys.stderr is not None and sys.stderr.isatty():
         print(f"rl-classics: compiling {layout.cls.__name__}.{method} for first use...", file=sys.stderr)
 
-    @_no_garbage_collection()
+    @no_garbage_collection()
     def compile_() -> bytes:
         from rl_envs.compiled.lowering import machine_code
 
@@ -122,18 +122,6 @@ def _object_file(
         return made.code
 
     return _compile_through.get()(compile_)
-
-
-@contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """The compiler keeps most of the objects that it makes, so searching them for garbage only slows it."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _bind_pythons_maths() -> None:
