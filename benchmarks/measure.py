@@ -35,6 +35,6 @@ def seconds(*jobs: Callable[[], object], repeats: int = 3) -> list[float]:
     return [statistics.median(record[1:]) for record in times]
 
 
-def python(*arguments: str, **options) -> str:
+def python(*arguments: str, interpreter: str = sys.executable, **options) -> str:
     """Run a new Python process and return what it printed."""
-    return subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+    return subprocess.run([interpreter, *arguments], check=True, stdout=subprocess.PIPE, text=True, **options).stdout

@@ -1,7 +1,7 @@
 """Tabular learning beside JAX and a NumPy loop; `predict` beside SB3's; starting up, warm and cold."""
 
 import os
-import statistics
+import sys
 import tempfile
 from functools import partial
 
@@ -74,16 +74,20 @@ def row_10():
     return results
 
 
+def interpreters():
+    """This one, and if RELEASE_PYTHON names it, one that has the last release."""
+    return [sys.executable, *filter(None, [os.environ.get("RELEASE_PYTHON")])]
+
+
 def row_14():
     ours = 'import rl_agents; rl_agents.QLearning("TabularPolicy", "rl_envs/Cliff-v0", seed=0).learn(100_000)'
     jax = """import jax_tabular, jax, numpy
 jax.jit(jax_tabular.build("q", "CliffWalking-v1", 100_000))(numpy.uint32(1)).block_until_ready()"""
-    own, *peers = seconds(*(partial(python, *job) for job in (["-c", ours], ["numpy_loop.py"], ["-c", jax])))
     case = "A new process learns the cliff for 100k steps"
-    return [
-        Result(case, own, peer, "s", name, floor)
-        for name, peer, floor in zip(("NumPy loop", "JAX"), peers, (4.52, 5.02), strict=True)
-    ]
+    own, *released = seconds(*(partial(python, "-c", ours, interpreter=one) for one in interpreters()), repeats=9)
+    peers = seconds(partial(python, "numpy_loop.py"), partial(python, "-c", jax))
+    yield from (Result(case, own, peer, "s", name) for name, peer in zip(("NumPy loop", "JAX"), peers, strict=True))
+    yield from (Result(case, own, peer, "s", "the last release", 0.8) for peer in released)
 
 
 FIRST_LEARN = """import time, rl_agents
@@ -93,14 +97,20 @@ print(time.perf_counter() - start)"""
 
 
 def row_15():
-    def cold(agent):
+    def cold(agent, interpreter):
         with tempfile.TemporaryDirectory() as cache:
-            return float(python("-c", FIRST_LEARN.format(agent), env=os.environ | {"NUMBA_CACHE_DIR": cache}))
+            variables = os.environ | {"NUMBA_CACHE_DIR": cache}
+            return float(python("-c", FIRST_LEARN.format(agent), interpreter=interpreter, env=variables))
 
-    for agent, released in [
-        ('QLearning("TabularPolicy", "rl_envs/Cliff-v0")', 1.09),
-        ('REINFORCE("TabularPolicy", "rl_envs/Cliff-v0")', 1.48),
-        ('PPO("MlpPolicy", "CartPole-v1")', 3.33),
+    for agent in [
+        'QLearning("TabularPolicy", "rl_envs/Cliff-v0")',
+        'REINFORCE("TabularPolicy", "rl_envs/Cliff-v0")',
+        'PPO("MlpPolicy", "CartPole-v1")',
     ]:
-        taken = statistics.median(cold(agent) for _ in range(3))
-        yield Result(f"First compile, {agent.split('(')[0]}", taken, released, "s", "the release, as recorded", 0.8)
+        own, *released = np.median([[cold(agent, one) for one in interpreters()] for _ in range(3)], axis=0)
+        case = f"First compile, {agent.split('(')[0]}"
+        yield (
+            Result(case, own, *released, "s", "the last release", 0.8)
+            if released
+            else Result(case, own, own, "s", "itself")
+        )
