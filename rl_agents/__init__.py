@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rl_envs.garbage import no_garbage_collection
 
-with no_garbage_collection():
+with no_garbage_collection(lasting=True):
     from rl_agents.agents import bandits, batch, deep, model_based, off_policy, policy, prediction, value
     from rl_agents.agents.bandits import *  # noqa: F403
     from rl_agents.agents.base import Agent

@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rl_envs.registration import register_envs
+from rl_envs.garbage import no_garbage_collection
+
+with no_garbage_collection(lasting=True):
+    from rl_envs.registration import register_envs
 
 if TYPE_CHECKING:
     from rl_envs.base import DynamicsEnv

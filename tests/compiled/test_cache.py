@@ -120,3 +120,10 @@ def test_cold_and_warm_starts_use_the_maths_functions_that_python_uses(tmp_path)
     np.testing.assert_array_equal(cold, warm)
     for x, *found in warm[:, :8].tolist():
         assert found == [math.sin(x), math.cos(x + 1), math.exp(x), math.log(x), math.tanh(x), math.log1p(x), x**x]
+
+
+@pytest.mark.parametrize("before", ["", "gc.disable(); gc.freeze()"])
+def test_importing_leaves_garbage_collection_as_it_was(before):
+    state = "(gc.isenabled(), gc.get_freeze_count() > 0)"
+    code = f"import gc\n{before}\nstate = {state}\nimport rl_agents\nassert state == {state}"
+    subprocess.run([sys.executable, "-c", code], check=True)
