@@ -1,8 +1,8 @@
 """Products of small float32 matrices, held in flat arrays.
 
-These loops keep a tile of the result in registers and read the operands where they are, which BLAS would first copy.
-They match OpenBLAS on one core up to about 500 units a layer, and trail it by a quarter at 1,000. Unlike a BLAS call,
-they need no library at run time, and their result does not depend on the number of threads.
+These loops keep a tile of the result in registers, and mostly read the operands where they are, which BLAS would first
+copy. They match OpenBLAS on one core up to about 500 units a layer, and trail it by a quarter at 1,000. Unlike a BLAS
+call, they need no library at run time, and their result does not depend on the number of threads.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from rl_envs.compiled.primitives import checks_indices, window
 from rl_envs.compiled.simd import broadcast, lanes, load, multiply_add, new_tile, registers, store, store_totals
 
 DEEP = 128  # rows of b at a time: a strip of that many stays in the cache
+ROOM = 16 * DEEP  # holds a copy of a strip that is no wider than a cache line
+FAR_APART, MANY_ROWS = 128, 16  # the least width and height at which that copy pays
 
 
 class Product(NamedTuple):
@@ -38,10 +40,33 @@ def _check_reach(array: Array, length: int) -> None:
         raise IndexError("a matrix is larger than the array that holds it")
 
 
+class Strip(NamedTuple):
+    """The columns of `b` from `j` on. Row k of them starts at values[first + k × stride]."""
+
+    j: int
+    values: Array
+    first: int
+    stride: int
+
+
 @compiled
-def _tile(p: Product, i: int, j: int, rows: int, columns: int, last: int, count: int) -> None:
-    """`rows` by `columns` registers of `count` numbers each, from c[i, j] on. Rows after row i + `last` repeat it."""
-    tile, base, a, c = new_tile(), i * p.base_stride + j, i * p.row_stride, i * p.width + j
+def _strip(p: Product, j: int) -> Strip:
+    return Strip(j, p.b, j, p.width)
+
+
+@compiled
+def _packed_strip(p: Product, j: int, columns: int, room: Array) -> Strip:
+    """A copy of `columns` registers from each row. Rows that lie far apart would evict one another from the cache."""
+    for k in range(p.depth):
+        for v in range(columns):
+            store(room, (k * columns + v) * lanes(), lanes(), load(p.b, k * p.width + j + v * lanes(), lanes()))
+    return Strip(j, room, 0, columns * lanes())
+
+
+@compiled
+def _tile(p: Product, i: int, b: Strip, rows: int, columns: int, last: int, count: int) -> None:
+    """`rows` by `columns` registers of `count` numbers each, from c[i, b.j] on. Rows after i + `last` repeat it."""
+    tile, base, a, c = new_tile(), i * p.base_stride + b.j, i * p.row_stride, i * p.width + b.j
     for r in range(rows):
         for v in range(columns):
             tile[r, v] = load(p.base, base + min(r, last) * p.base_stride + v * lanes(), count)
@@ -49,47 +74,57 @@ def _tile(p: Product, i: int, j: int, rows: int, columns: int, last: int, count:
         for r in range(rows):
             factor = broadcast(p.a, a + k * p.stride + min(r, last) * p.row_stride)
             for v in range(columns):
-                tile[r, v] = multiply_add(factor, load(p.b, k * p.width + j + v * lanes(), count), tile[r, v])
+                register = load(b.values, b.first + k * b.stride + v * lanes(), count)
+                tile[r, v] = multiply_add(factor, register, tile[r, v])
     for r in range(rows):
         for v in range(columns):
             store(p.c, c + min(r, last) * p.width + v * lanes(), count, tile[r, v])
 
 
 @compiled
-def _tiles(p: Product, height: int) -> None:
+def _tiles(p: Product, height: int, room: Array) -> None:
     """Cover c with tiles. A processor works on 8 to 16 sums at once, so a tile should hold at least that many."""
     n = lanes()
     rows, columns = (4, 4) if registers() > 16 else (6, 2)
     tall, wide = height - height % rows, p.width - p.width % (4 * n)
+    if rows > 4 and tall > 0 and height - tall in (2, 3):  # two tiles of four rows cover more than one of six
+        tall -= rows
+    by_tiles = height - (height - tall) % 4
+    packs = columns * n * DEEP <= ROOM and p.width >= FAR_APART and height >= MANY_ROWS
     for j in range(0, wide, columns * n):
+        strip = _packed_strip(p, j, columns, room) if packs else _strip(p, j)
         for i in range(0, tall, rows):
-            _tile(p, i, j, rows, columns, rows - 1, n)
-    for i in range(tall, height):  # the rows left over, or a network's one state
+            _tile(p, i, strip, rows, columns, rows - 1, n)
+        for i in range(tall, by_tiles if rows > 4 else 0, 4):
+            _tile(p, i, strip, 4, columns, 3, n)
+    for i in range(by_tiles, height):  # the rows left over, or a network's one state
         for j in range(0, wide - 4 * n, 8 * n):
-            _tile(p, i, j, 1, 8, 0, n)
+            _tile(p, i, _strip(p, j), 1, 8, 0, n)
         if wide % (8 * n):
-            _tile(p, i, wide - 4 * n, 1, 4, 0, n)
+            _tile(p, i, _strip(p, wide - 4 * n), 1, 4, 0, n)
     for j in range(wide, p.width, n):  # the columns left over
         for i in range(0, height, 8):
             if i + 8 <= height and j + n <= p.width:
-                _tile(p, i, j, 8, 1, 7, n)
+                _tile(p, i, _strip(p, j), 8, 1, 7, n)
             elif i + 1 < height:
-                _tile(p, i, j, 8, 1, height - 1 - i, p.width - j)
+                _tile(p, i, _strip(p, j), 8, 1, height - 1 - i, p.width - j)
             else:
-                _tile(p, i, j, 1, 1, 0, p.width - j)
+                _tile(p, i, _strip(p, j), 1, 1, 0, p.width - j)
 
 
 @separate
-def multiply(p: Product, height: int) -> None:
-    """Carry out the product for the first `height` rows of c."""
+def multiply(p: Product, height: int, room: Array) -> None:
+    """Carry out the product for the first `height` rows of c. It may write over `ROOM` numbers in `room`."""
     _check_reach(p.a, (height - 1) * p.row_stride + (p.depth - 1) * p.stride + 1)
     _check_reach(p.b, p.depth * p.width)
     _check_reach(p.c, height * p.width)
     _check_reach(p.base, (height - 1) * p.base_stride + p.width)
+    _check_reach(room, ROOM)
     base, base_stride = p.base, p.base_stride
     for k in range(0, p.depth, DEEP):
         a, b = window(p.a, k * p.stride, len(p.a) - k * p.stride), window(p.b, k * p.width, len(p.b) - k * p.width)
-        _tiles(Product(p.c, base, base_stride, a, b, p.row_stride, p.stride, min(DEEP, p.depth - k), p.width), height)
+        part = Product(p.c, base, base_stride, a, b, p.row_stride, p.stride, min(DEEP, p.depth - k), p.width)
+        _tiles(part, height, room)
         base, base_stride = p.c, p.width
 
 
@@ -106,10 +141,10 @@ class Dots(NamedTuple):
 @compiled
 def _add_products(d: Dots, i: int, j: int, k: int, rows: int, count: int, tile: Array) -> None:
     """One register's worth of each dot product in a tile. Past the end of `b`, its last row stands in."""
-    for r in range(rows):
-        a = load(d.a, (i + r) * d.depth + k, count)
-        for v in range(4):
-            tile[r, v] = multiply_add(a, load(d.b, min(j + v, d.width - 1) * d.depth + k, count), tile[r, v])
+    for v in range(4):
+        b = load(d.b, min(j + v, d.width - 1) * d.depth + k, count)
+        for r in range(rows):
+            tile[r, v] = multiply_add(load(d.a, (i + r) * d.depth + k, count), b, tile[r, v])
 
 
 @compiled
@@ -133,7 +168,7 @@ def multiply_transposed(d: Dots, height: int) -> None:
     _check_reach(d.a, height * d.depth)
     _check_reach(d.b, d.width * d.depth)
     _check_reach(d.c, height * d.width)
-    rows = 4 if registers() > 16 else 2
+    rows = 4 if registers() > 16 else 3
     tall = height - height % rows
     for i in range(0, tall, rows):
         for j in range(0, d.width, 4):

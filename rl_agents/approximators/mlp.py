@@ -11,7 +11,7 @@ from rl_agents import checks
 from rl_agents.approximators.activations import Activation
 from rl_agents.approximators.base import BATCH, Approximator
 from rl_agents.approximators.layer_norm import differentiate_normalized, normalize
-from rl_agents.approximators.matrices import Dots, Product, multiply, multiply_transposed
+from rl_agents.approximators.matrices import ROOM, Dots, Product, multiply, multiply_transposed
 from rl_agents.approximators.statistics import Inputs, Scale
 from rl_agents.approximators.vectors import aligned_zeros
 from rl_agents.experience import State, States
@@ -43,6 +43,7 @@ class MLP(Approximator, trusted=True):
     units: Scratch[Array]  # each layer's activations, [ROWS, size] after [ROWS, size]
     deltas: Scratch[Array]  # the objective's derivative by each unit's input, laid out alike
     zeros: Derived[Array]
+    room: Scratch[Array]  # for `multiply`
     inputs: Scratch[Array]
     one: Derived[Array]
     one_hot: Final[bool]
@@ -67,7 +68,7 @@ class MLP(Approximator, trusted=True):
         self.unit_starts = ROWS * np.cumsum([0, 0 if one_hot else sizes[0], *sizes[1:]])
         self.units, self.deltas = (aligned_zeros(self.unit_starts[-1], np.float32) for _ in range(2))
         self.outputs, self.slopes = (a[self.unit_starts[-2] :].reshape(ROWS, -1) for a in (self.units, self.deltas))
-        self.zeros = aligned_zeros(max(sizes[1:]), np.float32)
+        self.zeros, self.room = aligned_zeros(max(sizes[1:]), np.float32), aligned_zeros(ROOM, np.float32)
         self.inputs, self.one = np.zeros(ROWS, np.int64), np.ones(1, np.float32)
         self.normalizer, self.scale, self.offsets = normalizer or Inputs(), scale or Scale(), np.zeros(sizes[-1])
         self.layer_norm, self.norm_factors = layer_norm, np.zeros((len(sizes), ROWS), np.float32)
@@ -141,7 +142,7 @@ class MLP(Approximator, trusted=True):
                     for row in range(n):
                         after[row * n_out + j] += bias[j]
             else:
-                multiply(Product(after, bias, 0, before, weights, n_in, 1, n_in, n_out), n)
+                multiply(Product(after, bias, 0, before, weights, n_in, 1, n_in, n_out), n, self.room)
             if layer < n_layers - 1:
                 for row in range(first, first + n if self.layer_norm else 0):
                     kept = self.batch(self.normalized, layer + 1, row, 1)
@@ -156,7 +157,7 @@ class MLP(Approximator, trusted=True):
             n_in, n_out, weights = self.sizes[layer], self.sizes[layer + 1], self.layer(self.weights, layer)
             before, after = self.batch(self.deltas, layer, 0, n), self.batch(self.deltas, layer + 1, 0, n)
             if self.is_head(layer):
-                multiply(Product(before, self.zeros, 0, after, weights, n_out, 1, n_out, n_in), n)
+                multiply(Product(before, self.zeros, 0, after, weights, n_out, 1, n_out, n_in), n, self.room)
             else:
                 multiply_transposed(Dots(before, after, weights, n_out, n_in), n)
             self.activation.differentiate(self.batch(self.units, layer, first, n), before)
@@ -172,15 +173,15 @@ class MLP(Approximator, trusted=True):
             n_in, n_out, into = self.sizes[layer], self.sizes[layer + 1], self.layer(gradient, layer)
             units, deltas = self.batch(self.units, layer, first, n), self.batch(self.deltas, layer + 1, 0, n)
             into_bias = window(into, n_in * n_out, n_out)
-            multiply(Product(into_bias, into_bias, 0, self.one, deltas, 0, 0, n, n_out), 1)
+            multiply(Product(into_bias, into_bias, 0, self.one, deltas, 0, 0, n, n_out), 1, self.room)
             if self.one_hot and layer == 0:
                 for row in range(n):
                     for j in range(n_out):
                         into[self.inputs[first + row] * n_out + j] += deltas[row * n_out + j]
             elif self.is_head(layer):
-                multiply(Product(into, into, n_in, deltas, units, 1, n_out, n, n_in), n_out)
+                multiply(Product(into, into, n_in, deltas, units, 1, n_out, n, n_in), n_out, self.room)
             else:
-                multiply(Product(into, into, n_out, units, deltas, 1, n_in, n, n_out), n_in)
+                multiply(Product(into, into, n_out, units, deltas, 1, n_in, n, n_out), n_in, self.room)
 
     @separate
     def ascend_products(self) -> None:
