@@ -2,7 +2,8 @@
 
 import copy
 from functools import partial
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from rl_envs.compiled import Array, Part, compiled
 from rl_envs.compiled.part import Constant, Scalar
 from rl_envs.compiled.primitives import pick
 from rl_envs.compiled.random import Uniform, normal_quantile
-from rl_envs.mdp import FiniteMDP
+from rl_envs.mdp import MAX_CACHED_OUTCOMES, FiniteMDP, make_read_only
 
 FEW_OUTCOMES = 4  # up to this many, comparing a draw with each threshold is faster than a binary search
 
@@ -75,6 +76,48 @@ def first_above(thresholds: Array, first: int, count: int, draw: float) -> int:
     return first
 
 
+class Outcomes(NamedTuple):
+    """A table's outcomes, laid out for sampling. The arrays are those of `FiniteMDP`."""
+
+    width: int
+    """How many each pair has, or 0 if `offsets` must say."""
+    shared: bool
+    """Whether `thresholds` holds only one row, which serves for every pair."""
+    thresholds: Array
+    next_states: Array
+    rewards: Array
+    terminated: Array
+    reward_stds: Array
+
+    @classmethod
+    def of(cls, mdp: FiniteMDP) -> "Outcomes":
+        """Where pairs have few outcomes, each repeats its last one up to the same number."""
+        width, counts = mdp.width, np.diff(mdp.offsets)
+        columns = [
+            mdp.next_states,
+            mdp.rewards,
+            mdp.terminated,
+            *([] if mdp.reward_stds is None else [mdp.reward_stds]),
+        ]
+        no_noise = [np.zeros(1)] * (mdp.reward_stds is None)
+        is_even = counts.min() == width
+        if width == 1:
+            return cls(1, True, np.zeros(1), *columns, *no_noise)
+        if width > FEW_OUTCOMES or not (is_even or width * len(counts) <= MAX_CACHED_OUTCOMES):
+            return cls(0, False, mdp.thresholds, *columns, *no_noise)
+        thresholds = mdp.thresholds
+        if not is_even:
+            entries = np.minimum(mdp.offsets[:-1, None] + np.arange(width), mdp.offsets[1:, None] - 1).ravel()
+            thresholds, *columns = make_read_only(*(column[entries] for column in (thresholds, *columns)))
+        rows = thresholds.reshape(-1, width)
+        row = rows[counts.argmax()]
+        shared = all(((rows[:, k] == row[k]) | (counts == 1)).all() for k in range(width))
+        return cls(width, shared, row if shared else thresholds, *columns, *no_noise)
+
+
+_outcomes = WeakKeyDictionary[FiniteMDP, Outcomes]()
+
+
 class TableDynamics(Dynamics, trusted=True):
     """Samples a `FiniteMDP`.
 
@@ -84,8 +127,8 @@ class TableDynamics(Dynamics, trusted=True):
     state: int = 0
     last_action: int = -1
     n_actions: int
-    width: Final[int]  # the most outcomes of any state and action, or 0 if that is over FEW_OUTCOMES
-    shared_thresholds: int  # see FiniteMDP.shared_thresholds
+    width: Final[int]
+    shared: Final[bool]
     always_draws: Final[bool]
     noisy: Final[bool]
     offsets: Array
@@ -98,14 +141,10 @@ class TableDynamics(Dynamics, trusted=True):
     start_thresholds: Array
 
     def __init__(self, mdp: FiniteMDP, always_draws: bool = False) -> None:
-        self.n_actions, self.always_draws = mdp.n_actions, always_draws
-        self.width = mdp.width if mdp.width <= FEW_OUTCOMES else 0
-        self.shared_thresholds = mdp.shared_thresholds if self.width > 1 else -1
-        self.noisy = mdp.reward_stds is not None
-        self.reward_stds = np.zeros(1) if mdp.reward_stds is None else mdp.reward_stds
-        self.thresholds = np.zeros(1) if mdp.width == 1 else mdp.thresholds
-        self.offsets, self.next_states = mdp.offsets, mdp.next_states
-        self.rewards, self.terminated = mdp.rewards, mdp.terminated
+        if mdp not in _outcomes:
+            _outcomes[mdp] = Outcomes.of(mdp)
+        super().__init__(n_actions=mdp.n_actions, offsets=mdp.offsets, **_outcomes[mdp]._asdict())
+        self.always_draws, self.noisy = always_draws, mdp.reward_stds is not None
         self.start_states, self.start_thresholds = mdp.start_states, mdp.start_thresholds
 
     def reset(self, random: Uniform) -> None:
@@ -128,14 +167,11 @@ class TableDynamics(Dynamics, trusted=True):
 
     def outcome(self, pair: int, draw: float) -> int:
         """The index of the outcome that a uniform `draw` selects. `pair` is `state * n_actions + action`."""
-        if self.width == 1:
-            return pair
-        first, end = self.offsets[pair], self.offsets[pair + 1]
-        if self.shared_thresholds < 0 or end - first != self.width:
-            return first_above(self.thresholds, first, end - first, draw)
-        passed = 0  # this does not depend on the pair, so the processor can work on it while the action is chosen
-        for k in range(self.width - 1):
-            passed += self.thresholds[self.shared_thresholds + k] <= draw
+        if self.width == 0:
+            return first_above(self.thresholds, self.offsets[pair], self.offsets[pair + 1] - self.offsets[pair], draw)
+        first, passed = pair * self.width, 0
+        for k in range(self.width - 1):  # with shared thresholds, the processor does this while the action is chosen
+            passed += self.thresholds[k if self.shared else first + k] <= draw
         return first + passed
 
     def observe(self) -> int:

@@ -241,13 +241,6 @@ class FiniteMDP(FixedAttributes):
         return make_read_only(thresholds)[0]
 
     @cached_property
-    def shared_thresholds(self) -> int:
-        """The index in `thresholds` of those that all the pairs with the most outcomes share, or -1 if they differ."""
-        firsts = self.offsets[:-1][np.diff(self.offsets) == self.width]
-        alike = all((self.thresholds[firsts + k] == self.thresholds[firsts[0] + k]).all() for k in range(self.width))
-        return int(firsts[0]) if alike else -1
-
-    @cached_property
     def start_states(self) -> Array:
         """The states that an episode can start in."""
         return make_read_only(np.flatnonzero(self.start))[0]

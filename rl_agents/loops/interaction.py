@@ -52,7 +52,7 @@ class Interaction(Part, trusted=True):
     clock: Clock
     log: EpisodeLog
     index: Derived[int]
-    bootstrap_truncated: Derived[bool]
+    bootstrap_truncated: Final[bool]
     now: States
     action: Scalars
     episode_return: float = 0.0
