@@ -1,4 +1,4 @@
-"""The expected return of a policy, from following the distribution over states step by step."""
+"""The exact expected return of a policy."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.planning.backups import OUTCOMES_BETWEEN_INTERRUPTS
 from rl_agents.planning.chain import Chain, why_unbounded
-from rl_agents.planning.compiled_mdp import NEGLIGIBLE, CompiledMDP
+from rl_agents.planning.distribution import StateDistribution
 from rl_agents.planning.long_run import start_gain
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, expectation
@@ -16,7 +15,6 @@ from rl_agents.planning.small_chain import SmallChain
 from rl_agents.planning.solution import Solution
 from rl_envs.compiled import Array, Kernel
 from rl_envs.finite import NEVER
-from rl_envs.mdp import FiniteMDP
 from rl_envs.settings import number, whole
 
 STEPS_BEFORE_SOLVING = 256
@@ -126,119 +124,3 @@ class ExactScorer:
     @cached_property
     def _undiscounted(self) -> Problem:
         return Problem(self.model, 1.0)
-
-
-class StateDistribution(CompiledMDP, trusted=True):
-    """The chance of being in each state. Row `now` of `active` lists the `count` states whose `mass` is not zero."""
-
-    gamma: float
-    start: Array
-    start_states: Array
-    stochastic: bool = False
-    actions: Array
-    chances: Array
-    mass: Array
-    active: Array
-    now: int = 0
-    count: int = 0
-    step: int = 0
-    total: float = 0.0
-    discount: float = 1.0
-    running: float = 1.0
-    negligible: float = NEGLIGIBLE
-    # An earlier distribution. If it comes round again, whole periods can be skipped (Brent's cycle detection).
-    saved_states: Array
-    saved_mass: Array
-    saved_count: int = -1
-    saved_step: int = 0
-    since_saved: float = 0.0
-
-    def __init__(self, mdp: FiniteMDP, gamma: float) -> None:
-        super().__init__(mdp)
-        n = mdp.n_states
-        self.gamma, self.start, self.start_states = gamma, mdp.start, mdp.start_states
-        self.actions, self.chances = np.zeros(n, np.int64), np.zeros((0, 0))
-        self.mass, self.active = np.zeros((2, n)), np.zeros((2, n + 1), np.int64)
-        self.saved_states, self.saved_mass = np.zeros(n, np.int64), np.zeros(n)
-
-    def allow_error(self, tol: float, horizon: int) -> None:
-        """Each outcome, at each step, can lose a `negligible` chance of the largest reward at every later step."""
-        sizes = abs(self.rewards)
-        share = sizes.min(where=sizes > 0, initial=np.inf) / sizes.max() if sizes.any() else 1.0
-        self.negligible = max(NEGLIGIBLE, tol * share / (len(sizes) * float(horizon) ** 2))
-
-    def restart(self) -> None:
-        for slot in range(self.count):
-            self.mass[self.now, self.active[self.now, slot]] = 0.0
-        self.count, self.step, self.total, self.discount = len(self.start_states), 0, 0.0, 1.0
-        for slot in range(self.count):
-            state = self.active[self.now, slot] = self.start_states[slot]
-            self.mass[self.now, state] = self.start[state]
-
-    def advance(self, last: int) -> bool:
-        """Move toward step `last`. Return whether there is more to do, after a time in which Ctrl-C can wait."""
-        moves = 1 + OUTCOMES_BETWEEN_INTERRUPTS * self.n_states // len(self.probabilities)
-        while self.count > 0 and self.step < last and moves > 0:
-            moves -= self.count
-            if self.saved_count < 0 or self.step > 2 * self.saved_step:
-                self.save()
-            self.move()
-            if self.repeats():
-                self.skip_periods(last)
-        self.running = 0.0
-        for slot in range(self.count):
-            self.running += self.mass[self.now, self.active[self.now, slot]]
-        return self.count > 0 and self.step < last
-
-    def move(self) -> None:
-        here, reward, count = self.mass[self.now], 0.0, 0
-        for slot in range(self.count):
-            state = self.active[self.now, slot]
-            mass, here[state] = here[state], 0.0
-            if self.stochastic:
-                for action in range(self.n_actions):
-                    gain, count = self.spread(
-                        state * self.n_actions + action, mass * self.chances[state, action], count
-                    )
-                    reward += gain
-            else:
-                gain, count = self.spread(state * self.n_actions + self.actions[state], mass, count)
-                reward += gain
-        self.total += self.discount * reward
-        self.since_saved += self.discount * reward
-        self.now, self.count, self.step, self.discount = 1 - self.now, count, self.step + 1, self.discount * self.gamma
-
-    def spread(self, pair: int, mass: float, count: int) -> tuple[float, int]:
-        """Share `mass` among the pair's outcomes. Return its reward, and the new count of states arrived at."""
-        there, arrived, reward, outcome = self.mass[1 - self.now], self.active[1 - self.now], 0.0, self.offsets[pair]
-        while outcome < self.offsets[pair + 1]:
-            chance, following = mass * self.probabilities[outcome], self.next_states[outcome]
-            reward += chance * self.rewards[outcome]
-            if chance > self.negligible and not self.terminated[outcome]:
-                if there[following] == 0:
-                    arrived[count] = following
-                    count += 1
-                there[following] += chance
-            outcome += 1
-        return reward, count
-
-    def save(self) -> None:
-        self.saved_count, self.saved_step, self.since_saved = self.count, self.step, 0.0
-        for slot in range(self.count):
-            state = self.saved_states[slot] = self.active[self.now, slot]
-            self.saved_mass[slot] = self.mass[self.now, state]
-
-    def repeats(self) -> bool:
-        if self.count != self.saved_count:
-            return False
-        slot = 0
-        while slot < self.count and self.mass[self.now, self.saved_states[slot]] == self.saved_mass[slot]:
-            slot += 1
-        return slot == self.count
-
-    def skip_periods(self, last: int) -> None:
-        period = self.step - self.saved_step
-        periods, ratio = (last - self.step) // period, self.gamma ** float(period)
-        shrink = ratio ** float(periods)
-        self.total += self.since_saved * (periods if ratio == 1 else ratio * (1 - shrink) / (1 - ratio))
-        self.step, self.discount, self.saved_count = self.step + periods * period, self.discount * shrink, -1
