@@ -111,9 +111,8 @@ class StateDistribution(CompiledMDP, trusted=True):
             chance, following = mass * self.probabilities[outcome], self.next_states[outcome]
             reward += chance * self.rewards[outcome]
             if chance > self.negligible and not self.terminated[outcome]:
-                if there[following] == 0:
-                    arrived[count] = following
-                    count += 1
+                arrived[count] = following
+                count += there[following] == 0
                 there[following] += chance
             outcome += 1
         return reward, count
