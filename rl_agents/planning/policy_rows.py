@@ -106,13 +106,14 @@ class PolicyRows(Part, trusted=True):
         core, v, spare = window(self.order, 0, self.core), self.v, self.spare
         sweeps, shared, left = 0, 0.0, np.inf
         while sweeps < most and left > residual:
-            if sweeps % 7 == 6:
+            if sweeps % 5 == 4:
                 self.extrapolate(greatest - least < 1e-9)
                 sweeps += 1
             low, high, sweeps = np.inf, -np.inf, sweeps + 2
             for state in core:
                 spare[state] = self.backed_up(state, v)
-            for state in core:
+            for slot in range(len(core) - 1, -1, -1):  # backward, since the last rows are still in the cache
+                state = core[slot]
                 v[state] = self.backed_up(state, spare)
                 change = v[state] - spare[state]
                 low, high = change if change < low else low, change if change > high else high

@@ -41,8 +41,10 @@ def check_twin(twin: Twin, env: Any, make: Callable[[Any], Twin]) -> bool:
     Returns whether there was a replay. There is none for a huge table or an env that cannot be copied: the env's code
     is known to be the original, and reads the very numbers that the twin reads.
     """
+    if _is_huge(twin):
+        return False
     with trial_of(twin.env):
-        if not (copies := _copies(twin, [env, env], [0, 0])):
+        if not (copies := _copies([env, env], [0, 0])):
             return False
         env, other = copies
         env.reset(seed=0), other.reset(seed=0)
@@ -63,8 +65,10 @@ def check_twin(twin: Twin, env: Any, make: Callable[[Any], Twin]) -> bool:
 def check_vec_twins(twin: Twin, layers: list[Any], make: Callable[[Any], list[Twin]]) -> bool:
     """The same for one of SB3's `DummyVecEnv`s in its wrappers, outermost first. `twin` is that of its first env."""
     singles = layers[-1].envs[:MAX_ENVS]
+    if _is_huge(twin):
+        return False
     with trial_of(twin.env):
-        if not (copies := _copies(twin, singles * 2, [*range(len(singles))] * 2)):
+        if not (copies := _copies(singles * 2, [*range(len(singles))] * 2)):
             return False
         envs, others = _vec_copy(layers, copies[: len(singles)]), _vec_copy(layers, copies[len(singles) :])
         twins, randoms = make(others), [copy.deepcopy(env.np_random) for env in envs.unwrapped.envs]
@@ -88,10 +92,12 @@ def check_vec_twins(twin: Twin, layers: list[Any], make: Callable[[Any], list[Tw
     return True
 
 
-def _copies(twin: Twin, envs: list[Any], seeds: list[int]) -> list[Any]:
+def _is_huge(twin: Twin) -> bool:
+    return (mdp := twin.layers()[-1].mdp) is not None and len(mdp.rewards) > MAX_OUTCOMES
+
+
+def _copies(envs: list[Any], seeds: list[int]) -> list[Any]:
     """Copies with a short time limit in place of the wrappers that only watch, or none if there can be none."""
-    if (mdp := twin.layers()[-1].mdp) is not None and len(mdp.rewards) > MAX_OUTCOMES:
-        return []
     try:
         copies = [copy_env(env, seed) for env, seed in zip(envs, seeds, strict=True)]
     except ValueError:
