@@ -38,8 +38,9 @@ class Backup(CompiledMDP, trusted=True):
         """`look_ahead` into the same arrays. With `skip`, an action that cannot be best gets only a bound on its q."""
         rise, span = 0.0, np.inf
         if skip:
-            change = np.append(v - self.v, [0.0] * self.pairs.any_ends)
-            rise, span = self.gamma * change.max(), self.gamma * np.ptp(change) + 4 * ROUNDING * abs(v).max()
+            change, of_ending = v - self.v, [0.0] * self.pairs.any_ends
+            low, high = min([change.min(), *of_ending]), max([change.max(), *of_ending])
+            rise, span = self.gamma * high, self.gamma * (high - low) + 4 * ROUNDING * abs(v).max()
         self.v[:] = v
         self.run("back_up_all", self.gamma, rise, span)
 

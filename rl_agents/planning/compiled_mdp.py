@@ -5,7 +5,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rl_agents.planning.transitions import LONG_ROW, Transitions
-from rl_envs.compiled import Array, Kernel, Part, vectorized
+from rl_envs.compiled import Array, Part, vectorized
+from rl_envs.compiled.kernel import run_compiled
 from rl_envs.mdp import FiniteMDP, make_read_only
 
 ROUNDING = float(np.finfo(float).eps)
@@ -35,7 +36,7 @@ class CompiledMDP(Part, trusted=True):
 
     def run(self, method: str, *numbers: float) -> int:
         """Run one of this part's methods as machine code."""
-        return Kernel(self, method).call(*numbers)
+        return run_compiled(self, method, *numbers)
 
 
 class Pairs(CompiledMDP, trusted=True):
@@ -55,6 +56,7 @@ class Pairs(CompiledMDP, trusted=True):
         self.reward, self.ends = np.empty(shape), np.empty(shape)
         self.legal = np.ones(shape, bool) if mdp.legal is None else mdp.legal
         weights = np.where(mdp.terminated, 0.0, mdp.probabilities) if self.any_ends else mdp.probabilities
+        self.is_dense = 2 * len(weights) > self.reward.size * mdp.n_states  # a pair leads to most states, on average
         regular = len(weights) == mdp.width * self.reward.size
         unrolled = mdp.width if regular and mdp.width < LONG_ROW and len(weights) >= UNROLL_OUTCOMES else 0
         self.transitions = Transitions(mdp.offsets[:-1], mdp.offsets[1:], weights, mdp.next_states, unrolled)

@@ -63,7 +63,9 @@ class Evaluator:
                 self.band.solve()
                 self.exact, self.work = True, self.work + self._elimination
                 return 0.0
-        core_only = slow and (policy.core < len(policy.v) / 2 or self.rounds % 4 == 0)
+        core_only = (
+            slow and not policy.backup.pairs.is_dense and (policy.core < len(policy.v) / 2 or self.rounds % 4 == 0)
+        )
         sweeps = policy.sweep_until(residual, min(FEW_SWEEPS + int(self.work) // 4, self._longest), core_only)
         self.exact, self.work = False, self.work + max(sweeps, 1.0)
         return sweeps

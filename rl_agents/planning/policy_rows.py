@@ -5,7 +5,8 @@ import numpy as np
 from rl_agents.planning.backups import Backup
 from rl_agents.planning.problem import chosen
 from rl_agents.planning.transitions import Transitions
-from rl_envs.compiled import Array, Kernel, Part
+from rl_envs.compiled import Array, Part
+from rl_envs.compiled.kernel import run_compiled
 from rl_envs.compiled.primitives import window
 
 
@@ -35,7 +36,7 @@ class PolicyRows(Part, trusted=True):
     def act_greedily(self, margin: float) -> int:
         """Change each action whose q is more than `margin` below the best. Return how many were changed."""
         self.v[:] = self.backup.best
-        return Kernel(self, "choose").call(margin)
+        return run_compiled(self, "choose", margin)
 
     def sweep_until(self, residual: float, most: int, core_only: bool) -> float:
         """Sweep `v` until its residual is about that small, or for the work of `most` sweeps. Return the work done.
@@ -44,12 +45,12 @@ class PolicyRows(Part, trusted=True):
         """
         n, pairs = len(self.v), self.backup.pairs
         if core_only:
-            Kernel(self, "find_core").call()
+            run_compiled(self, "find_core")
         elif self.core < n:
             self.order, self.core = np.arange(n), n
         ends = chosen(pairs.ends, self.actions) if pairs.any_ends else np.zeros(1)
         least, greatest = self.gamma * (1 - min(ends.max(), 1.0)), self.gamma * (1 - ends.min())
-        sweeps = Kernel(self, "sweep").call(residual, most * n // max(self.core, 1), least, greatest)
+        sweeps = run_compiled(self, "sweep", residual, most * n // max(self.core, 1), least, greatest)
         return (sweeps * self.core + n - self.core) / n
 
     def choose(self, margin: float) -> int:

@@ -70,6 +70,16 @@ class Kernel:
         return Kernel, (self.part, self.method, self.long_running)
 
 
+def run_compiled(part: Part, method: str, *numbers: float) -> int:
+    """`Kernel(part, method).call(*numbers)`, for a short-lived part. It keeps the code of its first such call."""
+    calls = vars(part).setdefault("_calls", {})
+    if (call := calls.get(method)) is None:
+        call = Kernel(part, method).call
+        if vars(call).pop("part", None) is not None:  # a cycle would keep the part's arrays until a garbage collection
+            calls[method] = call
+    return call(*numbers)
+
+
 def switched_on(variable: str) -> bool:
     return os.environ.get(variable, "0") not in ("", "0")
 
