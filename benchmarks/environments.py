@@ -55,9 +55,9 @@ def _stepping(id: str, steps: int):
 def row_11() -> list[Result]:
     """`gym.make(...).step`, with the wrappers that `make` adds."""
     steps, results = 100_000, []
-    for ours, peer, floor in [("Cliff-v0", "CliffWalking-v1", 6.03), ("Blackjack-v0", "Blackjack-v1", 8.91)]:
+    for ours, peer in [("Cliff-v0", "CliffWalking-v1"), ("Blackjack-v0", "Blackjack-v1")]:
         times = seconds(_stepping(f"rl_envs/{ours}", steps), _stepping(peer, steps))
-        results.append(Result(f"{ours} step", steps / times[0], steps / times[1], "steps/s", peer, floor))
+        results.append(Result(f"{ours} step", steps / times[0], steps / times[1], "steps/s", peer))
     return results
 
 
@@ -81,6 +81,6 @@ def row_12() -> list[Result]:
     output = subprocess.run([interpreter, "-c", GYMNAX], check=True, stdout=subprocess.PIPE, text=True).stdout
     peer = COPIES * VECTOR_STEPS / statistics.median(map(float, output.split()[-3:]))
     return [
-        Result(case, _vector_rate("rl_envs/FourRooms-v0", slip=slip), peer, "steps/s", "gymnax FourRooms", floor)
-        for case, slip, floor in [("4,096 four rooms", 0.0, 8.89), ("4,096 slippery four rooms", 1 / 3, 5.28)]
+        Result(case, _vector_rate("rl_envs/FourRooms-v0", slip=slip), peer, "steps/s", "gymnax FourRooms")
+        for case, slip in [("4,096 four rooms", 0.0), ("4,096 slippery four rooms", 1 / 3)]
     ]

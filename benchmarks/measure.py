@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+KEPT_SHARE = 0.8  # of the last release's speed: the floor wherever no other is set
+
 
 class Result(NamedTuple):
     """Our figure beside a peer's. `unit` ends in "/s" for a rate; anything else is a cost, where less is better."""
@@ -35,6 +37,6 @@ def seconds(*jobs: Callable[[], object], repeats: int = 3) -> list[float]:
     return [statistics.median(record[1:]) for record in times]
 
 
-def python(*arguments: str, interpreter: str = sys.executable, **options) -> str:
+def python(*arguments: str, **options) -> str:
     """Run a new Python process and return what it printed."""
-    return subprocess.run([interpreter, *arguments], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+    return subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True, **options).stdout

@@ -13,8 +13,8 @@ from rl_agents import SarsaLambda
 
 FRAMES = 300
 VIEWS = {
-    "Q-values and policy, 1,000 steps/s": ("q", 1000, 11.2),
-    "values and policy, full speed": ("values", math.inf, 1.14),
+    "Q-values and policy, 1,000 steps/s": ("q", 1000),
+    "values and policy, full speed": ("values", math.inf),
 }
 
 
@@ -62,9 +62,9 @@ def row_13():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     ours, peer = seconds(rendering("rl_envs/Cliff-v0"), rendering("CliffWalking-v1"))
     return [
-        Result("rgb_array, the cliff, 768×256", FRAMES / ours, FRAMES / peer, "frames/s", "CliffWalking-v1", 10.4),
+        Result("rgb_array, the cliff, 768×256", FRAMES / ours, FRAMES / peer, "frames/s", "CliffWalking-v1"),
         *(
-            Result(f"watch Sarsa(λ) on 100×100, {case}", viewer_rate(*settings), 60, "frames/s", "a screen", floor)
-            for case, (*settings, floor) in VIEWS.items()
+            Result(f"watch Sarsa(λ) on 100×100, {case}", viewer_rate(*settings), 60, "frames/s", "a screen")
+            for case, settings in VIEWS.items()
         ),
     ]

@@ -36,18 +36,18 @@ def evaluations(folder):
 
 
 CASES = {
-    "Monitor, and a checkpoint every 1M steps": ({"wrap": monitor, "callback": checkpoints}, 0.49),
-    "Monitor": ({"wrap": monitor}, 0.62),
-    "Monitor with a file": ({"wrap": Monitor}, 0.4),
-    "EvalCallback every 1M steps": ({"callback": evaluations}, 0.58),
-    "Every(steps=10_000)": ({"callback": lambda folder: Every(lambda model: None, steps=10_000)}, 0.48),
+    "Monitor, and a checkpoint every 1M steps": {"wrap": monitor, "callback": checkpoints},
+    "Monitor": {"wrap": monitor},
+    "Monitor with a file": {"wrap": Monitor},
+    "EvalCallback every 1M steps": {"callback": evaluations},
+    "Every(steps=10_000)": {"callback": lambda folder: Every(lambda model: None, steps=10_000)},
 }
 
 
 def row_16():
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as root:  # on a real disk, which the system's folder may not be
-        bare, *times = seconds(partial(learn, root), *(partial(learn, root, **tools) for tools, _ in CASES.values()))
+        bare, *times = seconds(partial(learn, root), *(partial(learn, root, **tools) for tools in CASES.values()))
     return [
-        Result(f"QLearning, Taxi-v4: {case}", STEPS / taken, STEPS / bare, "steps/s", "without", floor)
-        for (case, (_, floor)), taken in zip(CASES.items(), times, strict=True)
+        Result(f"QLearning, Taxi-v4: {case}", STEPS / taken, STEPS / bare, "steps/s", "without")
+        for case, taken in zip(CASES, times, strict=True)
     ]

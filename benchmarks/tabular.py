@@ -1,14 +1,13 @@
 """Tabular learning beside JAX and a NumPy loop; `predict` beside SB3's; starting up, warm and cold."""
 
 import os
-import sys
 import tempfile
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import numpy_loop
-from measure import Result, python, seconds
+from measure import KEPT_SHARE, Result, python, seconds
 
 import rl_agents as rl
 
@@ -59,24 +58,24 @@ def row_10():
             model.predict(observation, deterministic=True)
 
     results = []
-    for agent, policy, peer, env_id, floor in [
-        (rl.QLearning, "TabularPolicy", sb3.DQN, "rl_envs/Cliff-v0", 43.9),
-        (rl.DQN, "MlpPolicy", sb3.DQN, "CartPole-v1", 30.1),
-        (rl.PPO, "MlpPolicy", sb3.PPO, "CartPole-v1", 47.1),
-        (rl.PPO, "MlpPolicy", sb3.PPO, "Pendulum-v1", 17.4),
+    for agent, policy, peer, env_id in [
+        (rl.QLearning, "TabularPolicy", sb3.DQN, "rl_envs/Cliff-v0"),
+        (rl.DQN, "MlpPolicy", sb3.DQN, "CartPole-v1"),
+        (rl.PPO, "MlpPolicy", sb3.PPO, "CartPole-v1"),
+        (rl.PPO, "MlpPolicy", sb3.PPO, "Pendulum-v1"),
     ]:
         observation = gym.make(env_id).reset(seed=0)[0]
         times = seconds(
             *(partial(ask, model, observation) for model in (agent(policy, env_id), peer("MlpPolicy", env_id)))
         )
         case = f"predict, {agent.__name__} {policy}, {env_id}"
-        results.append(Result(case, *(time / 5000 * 1e6 for time in times), "µs", f"SB3 {peer.__name__}", floor))
+        results.append(Result(case, *(time / 5000 * 1e6 for time in times), "µs", f"SB3 {peer.__name__}"))
     return results
 
 
-def interpreters():
-    """This one, and if RELEASE_PYTHON names it, one that has the last release."""
-    return [sys.executable, *filter(None, [os.environ.get("RELEASE_PYTHON")])]
+def versions():
+    """The variables with which a new process imports this code, and the last release."""
+    return [dict(os.environ), os.environ | {"PYTHONPATH": os.environ["RELEASE_FOLDER"]}]
 
 
 def row_14():
@@ -84,10 +83,10 @@ def row_14():
     jax = """import jax_tabular, jax, numpy
 jax.jit(jax_tabular.build("q", "CliffWalking-v1", 100_000))(numpy.uint32(1)).block_until_ready()"""
     case = "A new process learns the cliff for 100k steps"
-    own, *released = seconds(*(partial(python, "-c", ours, interpreter=one) for one in interpreters()), repeats=9)
+    own, released = seconds(*(partial(python, "-c", ours, env=variables) for variables in versions()), repeats=9)
     peers = seconds(partial(python, "numpy_loop.py"), partial(python, "-c", jax))
     yield from (Result(case, own, peer, "s", name) for name, peer in zip(("NumPy loop", "JAX"), peers, strict=True))
-    yield from (Result(case, own, peer, "s", "the last release", 0.8) for peer in released)
+    yield Result(case, own, released, "s", "the last release", KEPT_SHARE)
 
 
 FIRST_LEARN = """import time, rl_agents
@@ -97,20 +96,14 @@ print(time.perf_counter() - start)"""
 
 
 def row_15():
-    def cold(agent, interpreter):
+    def cold(agent, variables):
         with tempfile.TemporaryDirectory() as cache:
-            variables = os.environ | {"NUMBA_CACHE_DIR": cache}
-            return float(python("-c", FIRST_LEARN.format(agent), interpreter=interpreter, env=variables))
+            return float(python("-c", FIRST_LEARN.format(agent), env=variables | {"NUMBA_CACHE_DIR": cache}))
 
     for agent in [
         'QLearning("TabularPolicy", "rl_envs/Cliff-v0")',
         'REINFORCE("TabularPolicy", "rl_envs/Cliff-v0")',
         'PPO("MlpPolicy", "CartPole-v1")',
     ]:
-        own, *released = np.median([[cold(agent, one) for one in interpreters()] for _ in range(3)], axis=0)
-        case = f"First compile, {agent.split('(')[0]}"
-        yield (
-            Result(case, own, *released, "s", "the last release", 0.8)
-            if released
-            else Result(case, own, own, "s", "itself")
-        )
+        times = np.median([[cold(agent, variables) for variables in versions()] for _ in range(3)], axis=0)
+        yield Result(f"First compile, {agent.split('(')[0]}", *times, "s", "the last release", KEPT_SHARE)
