@@ -70,9 +70,26 @@ def save_and_load(model):
     rl.load(io.BytesIO(file.getvalue()))
 
 
-def comparing(side):
+def clipped(env):
+    return gym.wrappers.ClipReward(env, -0.5, 1)
+
+
+def comparing(wrap=lambda env: env):
     agents = {agent.__name__: partial(agent, "TabularPolicy") for agent in (rl.QLearning, rl.Sarsa)}
-    return lambda: str(rl.compare(agents, maze(side), STEPS, n_seeds=5, n_jobs=1))
+    return lambda side: lambda: str(rl.compare(agents, wrap(maze(side)), STEPS, n_seeds=5, n_jobs=1))
+
+
+def from_log(side):
+    """A hundred rows for each cell."""
+    rows, random = 100 * side**2, np.random.default_rng(0)
+    states, actions = random.integers(side**2, size=rows + 1), random.integers(4, size=rows)
+    log = np.column_stack([states[:-1], actions, random.normal(size=rows), states[1:], random.random(rows) < 0.01])
+    return partial(rl.QLearning("TabularPolicy", maze(side)).learn_from, log)
+
+
+def to_sb3_and_back(side):
+    model = rl.PPO("MlpPolicy", maze(side), seed=0)
+    return lambda: rl.PPO.from_sb3(model.to_sb3())
 
 
 def command(text):
@@ -93,18 +110,22 @@ LINES = {
     "`solve`": lambda side: partial(rl.solve, maze(side), 0.99),
     "`solve`, average reward": lambda side: partial(rl.solve, maze(side), average_reward=True),
     "`QLearning`, 1M steps": learning(rl.QLearning),
-    "the same under `ClipReward`": learning(rl.QLearning, wrap=lambda env: gym.wrappers.ClipReward(env, -0.5, 1)),
+    "the same under `ClipReward`": learning(rl.QLearning, wrap=clipped),
     "the same with UCB and exploring starts": learning(rl.QLearning, exploration="ucb", exploring_starts=True),
     "the same, measuring regret": learning(rl.QLearning, measure_regret=True),
     "`DynaQ`, 1M steps": learning(rl.DynaQ),
     "`PrioritizedSweeping`, 1M steps": learning(rl.PrioritizedSweeping),
     "`PosteriorSampling`, 10k steps": learning(rl.PosteriorSampling, 10_000),
     "`FittedQ`, 100k steps": learning(rl.FittedQ, 100_000),
+    "`learn_from`, 100 rows a cell": from_log,
+    "`PPO.to_sb3` and `from_sb3`": to_sb3_and_back,
     "`exact_return`": with_agent(lambda model: rl.exact_return(model, model.env)),
     "`save` and `load`": with_agent(save_and_load),
     "`plot_policy`": with_agent(lambda model: rl.plot_policy(model).figure.savefig(io.BytesIO())),
+    "`record`, 200 steps": with_agent(lambda model: rl.record(model, path=Path(SCRATCH.name, "episode.gif"))),
     "show an agent in a notebook": with_agent(lambda model: model._repr_html_()),
-    "`compare`, 2 × 5 runs of 1M steps": comparing,
+    "`compare`, 2 × 5 runs of 1M steps": comparing(),
+    "that comparison under `ClipReward`": comparing(clipped),
     "`rl-classics solve`": command("solve {maze} --gamma 0.99"),
     "`rl-classics train`, 1M steps": command("train {maze} --steps 1M"),
     "`rl-classics compare`, as above": command(
