@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))  # tests/course runs the notebooks
+READ_FIRST = {"README.md", "getting-started.md"}
 
 
 def code_of(path):
@@ -18,7 +19,11 @@ def code_of(path):
     return text if path.suffix == ".py" else "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.S | re.M))
 
 
-@pytest.mark.parametrize("path", [path for path in PAGES + EXAMPLES if code_of(path)], ids=lambda path: path.name)
+def case(path):
+    return pytest.param(path, id=path.name, marks=[] if path.name in READ_FIRST else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("path", [case(path) for path in PAGES + EXAMPLES if code_of(path)])
 def test_the_code_runs(path, tmp_path):
     (tmp_path / "page.py").write_text(code_of(path), encoding="utf-8")
     environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}

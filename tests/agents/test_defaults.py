@@ -14,6 +14,7 @@ def returns(agent, env_id, seeds, steps=2_000_000):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent", [rl.MonteCarlo, rl.Sarsa, rl.DoubleQLearning, rl.SarsaLambda, rl.REINFORCE, rl.ActorCritic]
 )

@@ -11,6 +11,7 @@ CLASSIC = [
     *(rl.MCPrediction, rl.TDPrediction, rl.TDLambda, rl.MonteCarlo, rl.Sarsa, rl.ExpectedSarsa, rl.QLearning),
     *(rl.DoubleQLearning, rl.SarsaLambda, rl.QLambda, rl.REINFORCE, rl.ActorCritic),
 ]
+EACH_KIND = [rl.TDLambda, rl.QLearning, rl.ActorCritic, rl.PPO, rl.DQN]
 
 
 def weights_of(model):
@@ -29,7 +30,10 @@ def assert_same_on_both_loops(cls, policy, env, **settings):
 
 
 @pytest.mark.parametrize("policy", ["LinearPolicy", "MlpPolicy"])
-@pytest.mark.parametrize("cls", [*CLASSIC, rl.A2C, rl.PPO, rl.DQN])
+@pytest.mark.parametrize(
+    "cls",
+    [*EACH_KIND, *(pytest.param(cls, marks=pytest.mark.slow) for cls in [*CLASSIC, rl.A2C] if cls not in EACH_KIND)],
+)
 def test_cartpole(cls, policy):
     assert_same_on_both_loops(cls, policy, CARTPOLE, **({"n_steps": 128} if cls is rl.PPO else {}))
 

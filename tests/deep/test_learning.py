@@ -31,6 +31,7 @@ def mountain_return(model):
     return np.mean(returns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [rl.REINFORCE, rl.ActorCritic])
 def test_policy_gradients_balance_the_pole(cls):
     returns = [greedy_return(cls("MlpPolicy", "CartPole-v1", seed=seed).learn(150_000)) for seed in SEEDS]

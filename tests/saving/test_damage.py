@@ -117,6 +117,7 @@ def use(file, env):
 NUMBERS = st.integers(-2, 20) | st.sampled_from([-(2**63), 2**63 - 1, 2**64, 0.5, 1e300, np.nan, True])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SUBJECTS)
 @SEEDED
 @given(data=st.data())
