@@ -13,7 +13,7 @@ from gymnasium import spaces
 from rl_envs.copying import copy_env
 from rl_envs.settings import whole
 from rl_envs.tabulation.branching import BRANCHER
-from rl_envs.tabulation.counter import Deadlines
+from rl_envs.tabulation.deadlines import Deadlines
 from rl_envs.tabulation.env import Findings, TabulatedEnv
 from rl_envs.tabulation.loops import LoopWatcher
 from rl_envs.tabulation.replay import Replay

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from rl_envs.tabulation.branching import BRANCHER
 from rl_envs.tabulation.unknown import ARITHMETIC, COMPARING, COMPARISONS, Source, StandIn, Unknown
 
 NUMBERS = (int, float, np.integer, np.floating)
@@ -27,43 +26,10 @@ class Time(Source):
     def holds_until(self, step: float) -> None:
         self.until = min(self.until, step)
 
-    def false_until(self, step: float) -> Any:
+    def false_until(self, step: float, is_equality: bool) -> Any:
         """The result of a comparison that is true from the step after `step`."""
         self.holds_until(step)
         return False
-
-
-class Deadline(Source):
-    """A comparison that is false up to step `last`. It is left `unknown` for as long as nothing needs it."""
-
-    def __init__(self, last: float) -> None:
-        self.last, self.is_needed, self.unknown = last, Unknown.booleans_are_tested, Unknown(frozenset([self]))
-
-    def keep(self) -> None:
-        self.is_needed = True
-
-
-class Deadlines(Time):
-    """Time that also sees whether a comparison does nothing but come back as `truncated`.
-
-    If so, the last step of an episode goes as the others do, and does not have to be tried.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.deadlines: dict[float, Deadline] = {}
-        self.latest = Deadline(math.inf)
-        self.returned: list[float] = []
-        """For each call that returned a deadline as `truncated`, the last step at which that is false."""
-
-    def false_until(self, step: float) -> Any:
-        deadline = self.deadlines.get(step)
-        if deadline is None and BRANCHER.random:  # in random play, where starting again costs little
-            deadline = self.deadlines[step] = Deadline(step)
-        if deadline is None or deadline.is_needed:
-            return super().false_until(step)
-        self.latest = deadline
-        return deadline.unknown
 
 
 class Counter(StandIn):
@@ -92,7 +58,7 @@ class Counter(StandIn):
             return NotImplemented if type(other) is Unknown else operation(self.value(), other)
         answer, last = _comparison(operation, self.start, self.stride, self.time.now, other)
         if answer is False and last < math.inf:
-            return self.time.false_until(last)
+            return self.time.false_until(last, operation is operator.eq)
         self.time.holds_until(last)
         return answer
 

@@ -12,7 +12,7 @@ import numpy as np
 from rl_envs.tabulation.branching import BRANCHER, NeedsMerging, Outcomes
 from rl_envs.tabulation.bytecode import names_used
 from rl_envs.tabulation.continuous import Continuous
-from rl_envs.tabulation.counter import Deadlines
+from rl_envs.tabulation.deadlines import Deadlines
 from rl_envs.tabulation.hand import Answers
 from rl_envs.tabulation.loops import LoopWatcher
 from rl_envs.tabulation.patches import MISSING, assign

@@ -9,6 +9,7 @@ import enum
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -97,6 +98,10 @@ class Source:
     def keep(self) -> None:
         """Put more of it into the state."""
         raise NotImplementedError
+
+    def may_be_false(self, unknown: "Unknown", frame: FrameType) -> bool:
+        """Whether `frame`, which is testing `unknown`, can be told that it is false with no trial of the other way."""
+        return False
 
     def learn(self, holds: Holds) -> None:
         if holds not in self.holds:
@@ -227,7 +232,12 @@ class Unknown(StandIn):
         return self.need() if builtin is type else self._item() if builtin in (max, min) else self._derive()
 
     def __bool__(self) -> bool:
-        return not COMPARING and BRANCHER.guess(self)
+        if COMPARING:
+            return False
+        for source in self.sources:
+            if source.may_be_false(self, sys._getframe(1)):
+                return False
+        return BRANCHER.guess(self)
 
     def __float__(self) -> NoReturn:
         self._reroute("float")
