@@ -72,6 +72,8 @@ def _find(env: Any, state: Any, max_states: int, max_calls: int) -> Findings:
     except ValueError as error:
         raise TabulationError(str(error)) from error
     copy, clock, loops = copy_env(original), Deadlines(), LoopWatcher()
+    for layer in (*wrappers_of(copy), copy.unwrapped):
+        _unshare_keys(vars(layer))
     progress = Progress(type(env.unwrapped).__name__)
     random, rehearsed = Random(0), iter(range(REHEARSED_CALLS))
     with progress, sandbox(copy, branching=True) as variables:
@@ -96,6 +98,13 @@ def _find(env: Any, state: Any, max_states: int, max_calls: int) -> Findings:
     except Exception as error:
         raise TabulationError(f"playing it raised {type(error).__name__}: {error}") from error
     return findings
+
+
+def _unshare_keys(attributes: dict[str, Any]) -> None:
+    """Once `vars` has been read, Python finds an attribute slowly while the dict shares its keys with the class."""
+    items = list(attributes.items())
+    attributes.clear()
+    attributes.update(items)
 
 
 def _without_watchers(env: Any) -> tuple[Any, int | None]:

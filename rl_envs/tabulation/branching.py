@@ -60,16 +60,18 @@ class Brancher:
 
     def choose(self, chances: Sequence[float]) -> int:
         """The way that a draw falls, given the positive probability of each."""
-        position = self.position
-        self.position += 1
-        if position == len(self.trail):
-            self.trail.append(0 if self.random is None else self.random.choices(range(len(chances)), chances)[0])
+        position, trail = self.position, self.trail
+        self.position = position + 1
+        if position == len(trail):
+            index = 0 if self.random is None else self.random.choices(range(len(chances)), chances)[0]
+            trail.append(index)
             self.widths.append(len(chances))
-        elif self.widths[position] not in (0, len(chances)):
+        elif self.widths[position] == len(chances) or not self.widths[position]:
+            index = trail[position]
+        else:
             raise Refusal("the same step from the same state draws differently, so some draw or state cannot be seen")
-        index = self.trail[position]
-        self.chance *= chances[index]
-        if self.chance < self.least_chance:
+        self.chance = chance = self.chance * chances[index]
+        if chance < self.least_chance:
             raise Abandon(LOST)
         return index
 
@@ -126,7 +128,9 @@ class Brancher:
                 self._try_other_guesses(call, result)
             if self.position != len(trail):
                 raise Refusal("the same step from the same state draws less, so some draw or state cannot be seen")
-            outcomes.setdefault(result, [0.0, tuple(trail)])[0] += self.chance / reach
+            way = [self.chance / reach, tuple(trail)]
+            if (first := outcomes.setdefault(result, way)) is not way:
+                first[0] += way[0]
             calls += 1
             if calls > CALLS_BEFORE_MERGING:
                 if not merging and len(trail) >= DRAWS_BEFORE_MERGING:
@@ -134,10 +138,11 @@ class Brancher:
                 if calls % CALLS_BETWEEN_ESTIMATES == 0:
                     self._check_size(calls, outcomes)
             while len(trail) > fixed:
-                trail[-1] += 1
-                if trail[-1] < widths[-1]:
+                index, width = trail.pop() + 1, widths.pop()
+                if index < width:
+                    trail.append(index)
+                    widths.append(width)
                     break
-                del trail[-1], widths[-1]
             else:
                 return outcomes
 

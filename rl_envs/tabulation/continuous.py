@@ -14,6 +14,7 @@ from rl_envs.tabulation.signals import Refusal
 from rl_envs.tabulation.unknown import ARITHMETIC, StandIn, Unknown, Unseen
 
 NEGLIGIBLE = 2e-15  # as when the running totals of some probabilities end a rounding error short of 1
+NEARLY_ONE = 1 - NEGLIGIBLE
 MAX_WAYS = 100_000
 REWARD_LEVELS = 32
 NUMBERS = (int, float, np.number, np.bool_)
@@ -58,8 +59,8 @@ class Draw:
 
     __slots__ = ("law", "low", "high")
 
-    def __init__(self, law: Law) -> None:
-        self.law, self.low, self.high = law, 0.0, 1.0
+    def __init__(self, law: Law, low: float = 0.0, high: float = 1.0) -> None:
+        self.law, self.low, self.high = law, low, high
 
     def is_below(self, value: float) -> bool:
         share, low, high = value if self.law is UNIFORM else share_below(self.law, value), self.low, self.high
@@ -73,13 +74,24 @@ class Draw:
 
 
 class Continuous(StandIn):
-    """`offset`, plus each draw in `terms` times its factor there."""
+    """`offset`, plus each draw in `terms` times its factor there.
 
-    __slots__ = ("terms", "offset")
+    Most uniform draws are compared once and dropped. So with no `terms` it is a new one, and until they are asked for
+    it holds only its range.
+    """
+
+    __slots__ = ("_terms", "offset", "_range")
     __array_priority__ = 1  # so that an array leaves its comparisons to this class
 
-    def __init__(self, terms: dict[Draw, float], offset: float = 0.0) -> None:
-        self.terms, self.offset = terms, offset
+    def __init__(self, terms: dict[Draw, float] | None = None, offset: float = 0.0) -> None:
+        self._terms, self.offset = terms, offset
+        self._range: tuple[float, ...] = ()
+
+    @property
+    def terms(self) -> dict[Draw, float]:
+        if self._terms is None:
+            self._terms = {Draw(UNIFORM, *self._range): 1.0}
+        return self._terms
 
     def as_reward(self) -> tuple[tuple[float, ...], float]:
         """Equally likely means, and the standard deviation of the Gaussian noise around them."""
@@ -98,6 +110,10 @@ class Continuous(StandIn):
         return next(iter(self.terms.items()))
 
     def __lt__(self, other: Any) -> Any:
+        if self._terms is None and not self._range and type(other) is float and NEGLIGIBLE < other < NEARLY_ONE:
+            is_above = BRANCHER.choose((other, 1.0 - other))
+            self._range = (other, 1.0) if is_above else (0.0, other)
+            return not is_above
         if type(other) is float and len(self.terms) == 1:
             ((draw, factor),) = self.terms.items()
             return draw.is_below((other - self.offset) / factor) == (factor > 0)

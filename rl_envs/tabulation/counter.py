@@ -19,12 +19,20 @@ class Time(Source):
         self.now, self.until = 0, math.inf
         self.is_computed_with = False
         """Whether an outcome depends on more than comparisons of a counter."""
+        self._counters: dict[tuple[int, int], Counter] = {}
+
+    def counter(self, start: int, stride: int) -> "Counter":
+        """One counter serves all states, so that what it remembers of its sums and comparisons is of use."""
+        if (start, stride) not in self._counters:
+            self._counters[start, stride] = Counter(self, start, stride)
+        return self._counters[start, stride]
 
     def keep(self) -> None:
         self.is_computed_with = True
 
     def holds_until(self, step: float) -> None:
-        self.until = min(self.until, step)
+        if step < self.until:
+            self.until = step
 
     def false_until(self, step: float, is_equality: bool) -> Any:
         """The result of a comparison that is true from the step after `step`."""
@@ -35,11 +43,14 @@ class Time(Source):
 class Counter(StandIn):
     """The whole number `start + stride * time.now`."""
 
-    __slots__ = ("time", "start", "stride", "following")
+    __slots__ = ("time", "start", "stride", "added", "sum", "compared")
 
     def __init__(self, time: Time, start: int, stride: int) -> None:
         self.time, self.start, self.stride = time, start, stride
-        self.following: Counter | None = None
+        self.added, self.sum = 0, self
+        """The latest addition. Every call is likely to repeat it."""
+        self.compared: tuple[Any, ...] = (None,) * 5
+        """The latest comparison: its operation, other operand and step, and what `_comparison` gave."""
 
     def value(self) -> int:
         """The number itself, after which nothing is known about any other step."""
@@ -51,24 +62,12 @@ class Counter(StandIn):
             return Unknown(frozenset([self.time]))._derive(*operands)
         return operation(*(each.value() if type(each) is Counter else each for each in operands))
 
-    def _compare(self, operation: Any, other: Any) -> Any:
-        if COMPARING:
-            return False
-        if type(other) is not int and not issubclass(type(other), NUMBERS):
-            return NotImplemented if type(other) is Unknown else operation(self.value(), other)
-        answer, last = _comparison(operation, self.start, self.stride, self.time.now, other)
-        if answer is False and last < math.inf:
-            return self.time.false_until(last, operation is operator.eq)
-        self.time.holds_until(last)
-        return answer
-
     def __add__(self, other: Any) -> Any:
-        if type(other) is int and other == 1:  # made once, since every call from a state adds it again
-            if self.following is None:
-                self.following = Counter(self.time, self.start + 1, self.stride)
-            return self.following
+        if other is self.added:
+            return self.sum
         if type(other) is int or issubclass(type(other), np.integer):
-            return Counter(self.time, self.start + int(other), self.stride)
+            self.added, self.sum = other, Counter(self.time, self.start + int(other), self.stride)
+            return self.sum
         return self._compute(operator.add, self, other)
 
     def __sub__(self, other: Any) -> Any:
@@ -120,10 +119,31 @@ def _comparison(operation: Any, start: int, stride: int, now: int, other: Any) -
     return answer, math.inf
 
 
+def _comparing(operation: Any) -> Any:
+    is_equality = operation is operator.eq
+
+    def compare(self: Counter, other: Any) -> Any:
+        if COMPARING.on:
+            return False
+        time = self.time
+        last_operation, last_other, now, answer, last = self.compared
+        if other is not last_other or operation is not last_operation or now != time.now:
+            if type(other) is not int and not issubclass(type(other), NUMBERS):
+                return NotImplemented if type(other) is Unknown else operation(self.value(), other)
+            answer, last = _comparison(operation, self.start, self.stride, time.now, other)
+            self.compared = operation, other, time.now, answer, last
+        if answer is False and last < math.inf:
+            return time.false_until(last, is_equality)
+        time.holds_until(last)
+        return answer
+
+    return compare
+
+
 def _define(name: str) -> None:
     operation = getattr(operator, f"__{name}__")
     if name in COMPARISONS:
-        setattr(Counter, f"__{name}__", lambda self, other: self._compare(operation, other))
+        setattr(Counter, f"__{name}__", _comparing(operation))
     elif name not in ("add", "sub"):
         setattr(Counter, f"__{name}__", lambda self, other: self._compute(operation, self, other))
         setattr(Counter, f"__r{name}__", lambda self, other: self._compute(operation, other, self))

@@ -27,12 +27,13 @@ class Findings:
         self.pictures = Pictures(original, graph, chosen)
         self.acts, self.cut, self.sight = graph.acts[chosen] & (chosen >= 0), graph.cut[chosen], graph.sight[chosen]
         steps = graph.step[chosen] if len(search.layers) > 1 else graph.depth[chosen] * graph.is_level
-        self.observations = [Thawer(Time()).thaw(sight.observation) for sight in graph.sights]
+        time = Time()
+        self.observations = [Thawer(time).thaw(sight.observation) for sight in graph.sights]
         self.batch = _stacked(original.observation_space, self.observations)
         masks, self.info_masks = (self._masks([each[i] for each in graph.sights], search.n_actions) for i in (1, 2))
         some_raise = any(row.errors for rows in search.rows.values() for row in rows)
         self.mdp = graph.mdp(numbers, chosen, self.info_masks if masks is None and some_raise else masks)
-        self.is_noisy = search.is_noisy
+        self.is_noisy = search.stepper.is_noisy
         self.snapshot = np.where(chosen < 0, -1, graph.snapshot[chosen])
         self.values = {number: search.values(number) for number in np.unique(self.snapshot).tolist() if number >= 0}
         self.names = self._telling_names()

@@ -5,12 +5,14 @@ import operator
 import random
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
+from threading import get_ident
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from rl_envs.tabulation.branching import BRANCHER
-from rl_envs.tabulation.continuous import MAX_WAYS, NORMAL, UNIFORM, Continuous, Draw, continuous, distribution
+from rl_envs.tabulation.continuous import MAX_WAYS, NORMAL, Continuous, continuous, distribution
 from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import Refusal
 from rl_envs.tabulation.unknown import Unknown, Unseen
@@ -99,6 +101,11 @@ def _binomial(n: int, p: float) -> int:
     return pick((0, 1), (1 - float(p), float(p))) if n == 1 else counted("binom", int(n), float(p))
 
 
+def _uniform(low: Any, high: Any) -> Any:
+    is_standard = type(low) in (int, float) and type(high) in (int, float) and (low, high) == (0, 1)
+    return Continuous() if is_standard else Continuous() * (high - low) + low
+
+
 def _each(draw: Callable[..., Any], size: Any, *parameters: Any, dtype: Any = object) -> Any:
     """One draw, or an array of them if there is a `size` or a parameter is an array."""
     if size is None and not any(type(each) in (list, tuple, np.ndarray) for each in parameters):
@@ -129,7 +136,7 @@ class NumpyDraws:
     """The methods of NumPy's generators, old and new."""
 
     def random(self, size: Any = None, dtype: Any = None) -> Any:
-        return continuous(UNIFORM) if size is None else _each(partial(continuous, UNIFORM), size)
+        return Continuous() if size is None else _each(Continuous, size)
 
     def integers(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int, endpoint: bool = False) -> Any:
         drawn = NumpyDraws.randint(self, low, high, size, dtype, endpoint)
@@ -180,7 +187,7 @@ class NumpyDraws:
     geometric = _law(lambda p: counted("geom", float(p)) if p < 1 else 1, int, p=None)
     negative_binomial = _law(partial(counted, "nbinom"), int, n=None, p=None)
     hypergeometric = _law(lambda a, b, n: counted("hypergeom", a + b, a, n), int, ngood=None, nbad=None, nsample=None)
-    uniform = _law(lambda low, high: continuous(UNIFORM) * (high - low) + low, low=0.0, high=1.0)
+    uniform = _law(_uniform, low=0.0, high=1.0)
     normal = _law(lambda mean, std: continuous(NORMAL) * std + mean, loc=0.0, scale=1.0)
     standard_normal = _law(partial(continuous, NORMAL))
     exponential = _law(lambda scale: continuous(("expon",)) * scale, scale=1.0)
@@ -194,10 +201,10 @@ class PythonDraws:
     """The methods of `random.Random`."""
 
     def random(self) -> Any:
-        return Continuous({Draw(UNIFORM): 1.0})
+        return Continuous()
 
     def uniform(self, a: float, b: float) -> Any:
-        return continuous(UNIFORM) * (b - a) + a
+        return _uniform(a, b)
 
     def randint(self, a: int, b: int) -> int:
         return operator.index(a) + below(b - a + 1)
@@ -282,9 +289,24 @@ def _branching(real: type, draws: type, *arguments: Any) -> type:
         self.seeded = state["seeded"]
 
     methods = {name: method(name) for name in dir(real) if name[0] != "_" and callable(getattr(real, name))}
-    methods["bit_generator"] = property(_refuse_bits)
+    methods |= {"bit_generator": property(_refuse_bits), "_draws": draws}
     methods |= {each.__name__: each for each in (seed, __init__, __reduce_ex__, __setstate__)}
     return type(real.__name__, (real,), methods)
+
+
+def as_function(generator: Any, name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    """A branching generator's method, to stand for a module's function. Other threads get the `original`."""
+    method = getattr(generator, name, generator.random)
+    draw = MethodType(getattr(generator._draws, name), generator) if hasattr(generator._draws, name) else method
+
+    def function(*arguments: Any, **options: Any) -> Any:
+        if get_ident() != PATCHES.thread:
+            return original(*arguments, **options)
+        if options or generator.seeded is not None:
+            return method(*arguments, **options)
+        return draw(*arguments) if arguments else draw()
+
+    return function
 
 
 BRANCHING: dict[type, Any] = {

@@ -99,7 +99,7 @@ class Hand(StandIn):
         self.need()
 
     def __eq__(self, other: Any) -> bool:
-        return not COMPARING and self.need()
+        return not COMPARING.on and self.need()
 
     def __repr__(self) -> str:
         return "?" if self._is_only_printed() else self.need()

@@ -52,8 +52,12 @@ class Patches:
             chosen = function if get_ident() == self.thread else original
             return chosen(*arguments, **options) if options else chosen(*arguments)
 
-        self.set(namespace, name, _like_class(original, diverted) if isinstance(original, type) else diverted)
-        self.diverted[id(original)] = namespace[name]
+        self.replace(namespace, name, _like_class(original, diverted) if isinstance(original, type) else diverted)
+
+    def replace(self, namespace: Any, name: str, function: Any) -> None:
+        """Replace a function with one that itself leaves other threads to the original."""
+        self.diverted[id(namespace[name])] = function
+        self.set(namespace, name, function)
 
 
 def _like_class(original: type, make: Any) -> type:

@@ -28,7 +28,7 @@ class Pictures:
         arrival, trails = graph.arrival, dict[Any, int]()
         self.parent = np.where(arrival < 0, -1, graph.source[arrival])
         self.action: Any = (np.searchsorted(graph.offsets, arrival, side="right") - 1) % graph.n_actions
-        self.trail = np.array([trails.setdefault(each, len(trails)) for each in graph.trails])[graph.entry[arrival]]
+        self.trail = np.array([trails.setdefault(graph.trails[i], len(trails)) for i in graph.entry[arrival].tolist()])
         for state, trail in graph.start_trails.items():
             self.trail[state] = trails.setdefault(trail, len(trails))
         self.trails = list(trails)

@@ -25,7 +25,7 @@ from rl_envs.copying.generators import global_generators
 from rl_envs.fixed import is_built_in
 from rl_envs.global_random import GlobalRandom
 from rl_envs.tabulation.continuous import NORMAL, Continuous, continuous
-from rl_envs.tabulation.generators import BRANCHING, seeded
+from rl_envs.tabulation.generators import BRANCHING, as_function, seeded
 from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import ENV_PACKAGES, Refusal, Signal, TabulationError, env_frame, is_library
 from rl_envs.tabulation.unknown import Unknown, Unseen
@@ -137,7 +137,7 @@ def _divert_draws() -> dict[int, Any]:
         generator = generators[id(real)] = BRANCHING[type(real)]()
         for name in vars(module).keys() & vars(type(generator)).keys() | {"ranf", "sample"} & vars(module).keys():
             if name[0] != "_" and name != "bit_generator":
-                PATCHES.divert(vars(module), name, getattr(generator, name, generator.random))
+                PATCHES.replace(vars(module), name, as_function(generator, name, vars(module)[name]))
     for each in vars(sys.modules.get("scipy.stats", sys)).values():
         if id(getattr(each, "_random_state", None)) in generators:
             PATCHES.set(vars(each), "_random_state", generators[id(each._random_state)])

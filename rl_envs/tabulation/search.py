@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from rl_envs.tabulation.branching import BRANCHER, Outcomes, Trail
+from rl_envs.tabulation.registers import Snapshot
 from rl_envs.tabulation.signals import Refusal, Signal, TabulationError, TooLargeError
-from rl_envs.tabulation.snapshots import COUNTER, named_values
-from rl_envs.tabulation.stepping import TERMINATED, EnvError, Snapshot, Stepper, is_same
+from rl_envs.tabulation.snapshots import COUNTER, Attribute, named_values
+from rl_envs.tabulation.stepping import TERMINATED, EnvError, Stepper, is_same
 
 MAX_OUTCOMES = 30_000_000
 MAX_DEPTH = 50_000
@@ -50,28 +51,25 @@ class Search:
         self.stepper, self.limit, self.max_states = stepper, limit or math.inf, max_states
         self._given_limit = self.limit
         self.n_actions = int(stepper.env.action_space.n)
-        self.arrivals: list[Any] = []
-        self.nodes: dict[Any, int] = {}
+        self.arrivals = stepper.arrivals
         self.rows: dict[int, list[Row]] = {}
         self.layers: list[Layer] = []
         self.starts: list[list[Entry]] = []
         self._resets: list[Outcomes] = []
-        self._live: set[int] = set()
         self._calls_in_rows = self._rounds = 0
-        self.is_noisy = False
 
     def find_starts(self) -> bool:
         """Add to `starts` some other results that a reset can have after an episode. Returns whether there are any."""
         count, self._rounds = len(self._resets), self._rounds + 1
-        for found in self.stepper.resets() if count else [self.stepper.reset(self.stepper.snapshot())]:
+        for found in self.stepper.resets() if count else [self.stepper.reset(self.stepper.registers.snapshot())]:
             if not any(is_same(found, known) for known in self._resets):
                 self._resets.append(found)
-                self.starts.append(self._entries(found))
+                self.starts.append(_entries(found))
                 if self._rounds > MAX_ROUNDS:
                     raise self.left_behind(-1)
                 if len(self._resets) > 2 * count:
                     break
-        self.stepper.values()
+        self.stepper.registers.values()
         self.stepper.variables.check_all()
         return len(self._resets) > count
 
@@ -195,36 +193,25 @@ class Search:
                 continue
             time.now, time.until, time.returned, calls = step, math.inf, [], BRANCHER.calls
             try:
-                actions.append(self._entries(self.stepper.outcomes(snapshot, action)))
+                actions.append(_entries(self.stepper.outcomes(snapshot, action)))
             except EnvError as error:
                 actions.append([])
                 errors[action] = error
-            lasts.append(last := min([time.until, *time.returned]))
-            if time.until > last and time.returned.count(last) == BRANCHER.calls - calls:
-                truncating.append(last)
+            last = time.until
+            if time.returned and (earliest := min(time.returned)) < last:
+                last = earliest
+                if time.returned.count(last) == BRANCHER.calls - calls:
+                    truncating.append(last)
+            lasts.append(last)
         if errors:  # as in any table, an action that cannot be taken acts as the first that can
             actions = [entries or next(filter(None, actions), []) for entries in actions]
         nodes = frozenset([entry[1] for entries in actions for entry in entries])
-        return Row(step, min(lasts), lasts, actions, nodes, errors, truncating.count(min(lasts)) == self.n_actions)
-
-    def _entries(self, outcomes: Outcomes) -> list[Entry]:
-        entries = []
-        for (arrival, reward), (chance, trail) in outcomes.items():
-            if (node := self.nodes.get(arrival)) is None:
-                node = self.nodes[arrival] = len(self.arrivals)
-                self.arrivals.append(arrival)
-                self._live.update(() if arrival[-1] else arrival[:1])
-            if type(reward) is tuple:
-                self.is_noisy = True
-                entries += [(chance / len(reward[0]), node, mean, reward[1], trail) for mean in reward[0]]
-            else:
-                entries.append((chance, node, reward, 0.0, trail))
-        return entries
+        return Row(step, last := min(lasts), lasts, actions, nodes, errors, truncating.count(last) == self.n_actions)
 
     @property
     def n_live(self) -> int:
         """The number of states found in which an episode goes on."""
-        return len(self._live)
+        return len(self.stepper.live)
 
     def check_size(self) -> None:
         """Stop if a limit has been passed, or if trying the states that are already known would pass it."""
@@ -236,8 +223,11 @@ class Search:
 
     def values(self, number: int) -> dict[str, Any]:
         """The kept values of a snapshot, by name."""
-        pairs = zip(self.stepper.changing, self.stepper.snapshots[number], strict=True)
-        return dict(pair for variable, frozen in pairs for pair in named_values(variable.attribute.name, frozen))
+        values: dict[str, Any] = {}
+        for variable, frozen in zip(self.stepper.changing, self.stepper.snapshots[number], strict=True):
+            if type(frozen) is not Attribute:
+                values.update(named_values(variable.attribute.name, frozen))
+        return values
 
     def too_large(self, cause: str) -> TooLargeError:
         count, seen = len(self.stepper.snapshots), dict[str, set[Any]]()
@@ -260,3 +250,13 @@ class Search:
                         pairs = zip(self.stepper.changing, self.stepper.snapshots[number], other, strict=True)
                         names = " or ".join(str(variable.attribute) for variable, one, two in pairs if one != two)
                         raise TabulationError(f"`state=` leaves out {names}, which changes what action {action} does")
+
+
+def _entries(outcomes: Outcomes) -> list[Entry]:
+    entries = []
+    for (node, reward), (chance, trail) in outcomes.items():
+        if type(reward) is tuple:
+            entries += [(chance / len(reward[0]), node, mean, reward[1], trail) for mean in reward[0]]
+        else:
+            entries.append((chance, node, reward, 0.0, trail))
+    return entries

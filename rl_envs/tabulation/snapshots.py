@@ -39,6 +39,8 @@ class Attribute(Source):
         self.kind: type | None = None
         self.start: int | None = None
         self.stride: int | None = None
+        self.stepped: object = self
+        """The latest value that was found to be this counter, one step on."""
         self.questions: list[tuple[str, Any]] = []
         self.parts: dict[str, Attribute] = {}
         self.sources = frozenset([self])
@@ -49,7 +51,7 @@ class Attribute(Source):
     def keep(self) -> None:
         """Hold more of this attribute from now on."""
         guess = {int: COUNTER, list: HAND}.get(self.kind, KEPT)  # type: ignore[arg-type]
-        self.role = guess if self.role is LEFT_OUT else KEPT
+        self.role, self.stepped = guess if self.role is LEFT_OUT else KEPT, self
 
     def need(self) -> NoReturn:
         self.keep()
@@ -97,9 +99,15 @@ class Freezer:
         self.repeats = False
         """Whether one object was met twice."""
 
+    def forget(self) -> None:
+        """Get ready for another snapshot."""
+        self.seen, self.left_out = {}, []
+
     def attribute(self, value: Any, attribute: Attribute) -> Any:
         """Freeze as much of `value` as its attribute's role asks for."""
         role, kind = attribute.role, type(value)
+        if role is LEFT_OUT and kind is attribute.kind and kind in ATOMS and not self.literal:
+            return attribute
         if role is KEPT or self.literal or kind is bool or not issubclass(kind, CAN_BE_LEFT_OUT):
             return self.freeze(value, attribute)
         if role is COUNTER:
@@ -140,6 +148,7 @@ class Freezer:
             if attribute.stride is None:
                 attribute.stride = stride
                 raise Restart
+            attribute.stepped = value
         return attribute
 
     def _hand(self, value: Any, attribute: Attribute) -> Answers:
@@ -258,7 +267,7 @@ class Thawer:
             return frozen[0].build(self, *frozen[1:]) if frozen and type(frozen[0]) is Tag else frozen
         if kind is Attribute:
             if frozen.role is COUNTER and frozen.start is not None:
-                return Counter(self.time, frozen.start, frozen.stride or 1)
+                return self.time.counter(frozen.start, frozen.stride or 1)
             return Unknown(frozen.sources, whole=True)
         if kind is Answers:
             return Hand(list(frozen.items), frozen.attribute)

@@ -15,14 +15,14 @@ from rl_envs.tabulation.continuous import Continuous
 from rl_envs.tabulation.deadlines import Deadlines
 from rl_envs.tabulation.hand import Answers
 from rl_envs.tabulation.loops import LoopWatcher
-from rl_envs.tabulation.patches import MISSING, assign
+from rl_envs.tabulation.registers import Registers, Snapshot
 from rl_envs.tabulation.signals import Refusal, Restart, Signal, TabulationError, is_library, place
-from rl_envs.tabulation.snapshots import ATOMS, COUNTER, KEPT, LEFT_OUT, MIDWAY, Attribute, Freezer, Thawer, is_plain
+from rl_envs.tabulation.snapshots import ATOMS, COUNTER, KEPT, LEFT_OUT, MIDWAY, Attribute, Freezer
 from rl_envs.tabulation.unknown import Unknown
 from rl_envs.tabulation.variables import Variables
 
-Snapshot = tuple[Any, ...]
-"""The frozen value of each variable that changes."""
+Arrival = tuple[int, Any, bytes | None, bytes | None, int]
+"""The number of a snapshot, the three parts of a `Sight`, and the ending."""
 GOES_ON, TERMINATED, TRUNCATED = 0, 1, 2  # an ending may also be both
 REHEARSED_STEPS = 60
 LOCALS, CHOSEN = Attribute("a local variable", KEPT), Attribute("state=", KEPT)
@@ -43,8 +43,8 @@ class EnvError(TabulationError):
 class Stepper:
     """Calls `env` from snapshots. It lasts until the next `Restart`.
 
-    A call's result is `(arrival, reward)`. An arrival is the number of a snapshot, the three parts of a `Sight`, and
-    the ending. A noisy reward is a pair, as `Continuous.as_reward` gives it.
+    A call's result is `(node, reward)`, where the node is an index in `arrivals`. A noisy reward is a pair, as
+    `Continuous.as_reward` gives it.
 
     :param state: the user's function from the env to its state, if there is one.
     """
@@ -53,22 +53,19 @@ class Stepper:
         self, env: Any, variables: Variables, time: Deadlines, loops: LoopWatcher, state: Callable[[Any], Any] | None
     ) -> None:
         self.env, self.variables, self.time, self.state = env, variables, time, state
-        self.changing = list(variables.changing.values())
-        self._places = [variable[:3] for variable in self.changing]
-        self._roles = [
-            (index, each, each.role is KEPT, each.role is LEFT_OUT and each.sources)
-            for index, (*_, each) in enumerate(self.changing)
-        ]
+        self.registers = Registers(variables, time)
+        self.changing = self.registers.changing
         self.read_mask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self.snapshots: list[Snapshot] = []
         self.numbers: dict[Hashable, int] = {}
         self.alike: dict[int, Snapshot] = {}
         """For the number of a snapshot, another to which the user's function gives the same state."""
-        self.has_repeats = False
-        """Whether some snapshot holds one object in two places."""
+        self.arrivals: list[Arrival] = []
+        self.live: set[int] = set()
+        """The numbers of the snapshots from which an episode goes on."""
+        self.is_noisy = False
+        self._nodes: dict[Hashable, int] = {}
         self.loops, self.looping, loops.freeze = loops, loops.actions, self._situation
-        self._freezer = Freezer(variables.shared)
-        self._loaded: Snapshot | None = None
 
     def attributes(self) -> list[Attribute]:
         return [each for variable in self.changing for each in variable.attribute.family()]
@@ -84,12 +81,12 @@ class Stepper:
 
     def rehearse(self, random: Random, steps: Iterator[int]) -> None:
         """Play at random. Most of what makes a search start again is met here, at less cost."""
-        snapshot = first = self.snapshot()
+        snapshot = first = self.registers.snapshot()
         action, self.time.now = None, 0
         for _ in steps:
             self.load(snapshot, action)
             try:
-                (number, *_, ending), _ = BRANCHER.sample(self.call, random)
+                number, *_, ending = self.arrivals[BRANCHER.sample(self.call, random)[0]]
             except (EnvError, Refusal):  # the search will find out whether it matters
                 Signal.raised.clear()
                 number, ending = 0, TERMINATED
@@ -102,93 +99,78 @@ class Stepper:
         self.variables.restore()
 
     def load(self, snapshot: Snapshot, action: int | None) -> None:
-        """Make calls take `action` from `snapshot`. Values that cannot be edited are thawed only once."""
+        """Make calls take `action` from `snapshot`."""
         self.action, self.method = action, self.env.reset if action is None else self.env.step
         if action in self.looping:
             self.method = partial(self.loops.call, self.method)
-        if snapshot is not self._loaded:
-            self._loaded, self._fixed, self._fresh, thawer = snapshot, [], [], Thawer(self.time)
-            for (live, name, _, _), frozen in zip(self.changing, snapshot, strict=True):
-                if frozen is MISSING or type(frozen) is Answers or (type(frozen) is tuple and not is_plain(frozen)):
-                    self._fresh.append((live, name, frozen))
-                else:
-                    self._fixed.append((live, name, thawer.thaw(frozen)))
+        if snapshot is not self.registers.loaded:
+            self.registers.load(snapshot)
 
     def call(self) -> Any:
-        for live, name, value in self._fixed:
-            live[name] = value
-        if self._fresh:
-            thaw = Thawer(self.time).thaw
-            for live, name, frozen in self._fresh:
-                assign(live, name, thaw(frozen))
-        action, ending, reward = self.action, GOES_ON, 0.0
+        self.registers.put()
+        ending = GOES_ON
+        steps: int | None
         try:
-            if action is None:
-                observation, info = self.method()
+            if self.action is None:
+                (observation, info), reward, steps = self.method(), 0.0, 0
             else:
-                observation, reward, terminated, truncated, info = self.method(action)
+                observation, reward, terminated, truncated, info = self.method(self.action)
                 if truncated is not False and truncated is (deadline := self.time.latest).unknown:
                     truncated = False
                     self.time.returned.append(deadline.last)
+                steps = 1
                 if terminated is not False or truncated is not False:
                     ending = TERMINATED * bool(_known(terminated)) + TRUNCATED * bool(_known(truncated))
+                    steps = None if ending else 1
                 if type(reward) is not float and type(reward) is not int:
-                    reward = _reward(reward)
+                    reward = self._reward(reward)
             mask = info_mask = None
             if not ending & TERMINATED:
                 mask = self.read_mask and self._mask(self.read_mask())
-                info_mask = self._mask(info["action_mask"]) if "action_mask" in info else None
+                if "action_mask" in info:
+                    info_mask = self._mask(info["action_mask"])
             chosen = self.state and self._chosen_state()
         except Exception as error:
             self._explain(error)
         if Signal.raised:
             raise Signal.raised[0]
-        snapshot = self.snapshot(None if ending else 0 if action is None else 1)
+        snapshot = self.registers.snapshot(steps)
         if type(observation) not in ATOMS:
-            observation = self._freezer.observation(observation)
-        key = snapshot if self.state is None else (chosen, bool(ending))
-        if (number := self.numbers.get(key)) is None:
-            number = self.numbers[key] = len(self.snapshots)
+            observation = Freezer(self.variables.shared).observation(observation)
+        key = snapshot if self.state is None else self._chosen_key(chosen, ending, snapshot)
+        if (node := self._nodes.get(arrival := (key, observation, mask, info_mask, ending))) is None:
+            node = self._add_node(arrival, snapshot)
+        return node, reward
+
+    def _add_node(self, arrival: tuple[Any, ...], snapshot: Snapshot) -> int:
+        """Number an arrival that has its snapshot's key in the place of that snapshot's number."""
+        key, observation, mask, info_mask, ending = arrival
+        if (number := self.numbers.setdefault(key, len(self.snapshots))) == len(self.snapshots):
             self.snapshots.append(snapshot)
-        elif self.state is not None and not ending and snapshot != self.snapshots[number]:
+        if not ending:
+            self.live.add(number)
+        node = self._nodes[arrival] = len(self.arrivals)
+        self.arrivals.append((number, observation, mask, info_mask, ending))
+        return node
+
+    def _chosen_key(self, chosen: Any, ending: int, snapshot: Snapshot) -> Hashable:
+        number = self.numbers.get(key := (chosen, bool(ending)))
+        if number is not None and not ending and snapshot != self.snapshots[number]:
             self.alike[number] = snapshot
-        return (number, observation, mask, info_mask, ending), reward
+        return key
 
-    def values(self) -> list[Any]:
-        """The variables that change, after a check that no others have."""
-        values = []
-        for live, name, expected in self._places:
-            value = expected[name] = live.get(name, MISSING)
-            values.append(value)
-            if value is MISSING:
-                del expected[name]
-        self.variables.check()
-        return values
-
-    def snapshot(self, steps: int | None = None) -> Snapshot:
-        """The variables now. `steps` is as for a `Freezer`."""
-        values, freezer = self.values(), self._freezer
-        try:
-            for index, attribute, is_kept, sources in self._roles:
-                kind = type(value := values[index])
-                if kind is Unknown and value.sources is sources:
-                    values[index] = attribute
-                elif not (is_kept and kind in ATOMS):
-                    freezer.steps = steps
-                    values[index] = freezer.attribute(value, attribute)
-            if freezer.left_out:
-                freezer.finish()
-        finally:
-            if freezer.seen or freezer.left_out:
-                self.has_repeats |= freezer.repeats
-                self._freezer = Freezer(freezer.shared)
-        return tuple(values)
+    def _reward(self, value: Any) -> Any:
+        value = value.item() if type(value) is np.ndarray else value
+        if type(value) is Continuous:
+            self.is_noisy = True
+            return value.as_reward()
+        return float(_known(value))
 
     def _situation(self, local_values: list[Any]) -> Hashable:
         """The env and some local variables in the middle of a step, or None if they cannot be compared."""
         freezer = Freezer(self.variables.shared, MIDWAY, literal=True)
         try:
-            return tuple([freezer.freeze(value, LOCALS) for value in self.values() + local_values])
+            return tuple([freezer.freeze(value, LOCALS) for value in self.registers.values() + local_values])
         except Refusal as refusal:
             Signal.raised.remove(refusal)
             return None
@@ -211,7 +193,7 @@ class Stepper:
         """Raise what the exception means. A stand-in that is named where it was raised may be its cause."""
         if Signal.raised:
             raise Signal.raised[0]
-        self.values()
+        self.registers.values()
         every = list(traceback.walk_tb(error.__traceback__))
         frames = [each for each in every if not is_library(each[0].f_globals.get("__name__"))]
         in_library = not frames or frames[-1] != every[-1]
@@ -227,7 +209,7 @@ class Stepper:
     def resets(self) -> Iterator[Outcomes]:
         """The results of a reset from every snapshot. It is tried once for each value that it reads or leaves."""
         probes = [Attribute(variable.attribute.name) for variable in self.changing]
-        for probe in probes * self.has_repeats:
+        for probe in probes * self.registers.has_repeats:
             probe.keep()
         tried, learned = set[Snapshot](), self._learned()
         for snapshot in list(self.snapshots):
@@ -265,13 +247,6 @@ def _masked(frozen: Any, probe: Attribute) -> Any:
 
 def _known(value: Any) -> Any:
     return value.need() if type(value) is Unknown else value
-
-
-def _reward(value: Any) -> Any:
-    value = value.item() if type(value) is np.ndarray else value
-    if type(value) is Continuous:
-        return value.as_reward()
-    return float(_known(value))
 
 
 def is_same(one: Outcomes, other: Outcomes) -> bool:

@@ -1,6 +1,7 @@
 """From the layers of a search to a `FiniteMDP`, with no more states than can be told apart."""
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,10 @@ class Graph:
         self.ending = np.array([arrival[-1] for arrival in search.arrivals], np.int8)[self.node]
         self.acts = row_of > 0
 
-        chances, nodes, rewards, stds, self.trails = zip(
-            *(entry for row in rows.values() for entries in row.actions for entry in entries), strict=True
+        fields = list(
+            chain.from_iterable(chain.from_iterable(entries for row in rows.values() for entries in row.actions))
         )
+        chances, nodes, rewards, stds, self.trails = (fields[field::5] for field in range(5))
         counts = np.array([list(map(len, row.actions)) for row in rows.values()])
         sizes = counts.sum(axis=1)
         self.entry = spans((np.cumsum(sizes) - sizes)[row_of], sizes[row_of])

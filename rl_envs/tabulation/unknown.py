@@ -23,9 +23,19 @@ ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 READERS = {"copy", "count", "sum", "mean", "max", "min", "item", "astype", "tolist", "flatten"}
 PURE_NUMPY = {"mean", "sum", "std", "max", "min", "round", "clip", "copy", "append", "count_nonzero"}
-COMPARING: list[bool] = []
-"""Not empty while the search compares variables. A stand-in then simply equals nothing else."""
 CONTAINERS = (list, dict, set, deque, np.ndarray)
+BARE = frozenset({int, float, str, np.int64, np.float64})
+
+
+class Switch:
+    __slots__ = ("on",)
+
+    def __init__(self) -> None:
+        self.on = False
+
+
+COMPARING = Switch()
+"""On while the search compares variables. A stand-in then simply equals nothing else."""
 
 
 class StandIn:
@@ -172,7 +182,7 @@ class Unknown(StandIn):
         for other in others:
             if type(other) is Unknown:
                 sources = sources | other.sources
-            elif issubclass(type(other), list | np.ndarray) and not COMPARING:  # as in `log + [entry]`
+            elif issubclass(type(other), list | np.ndarray) and not COMPARING.on:  # as in `log + [entry]`
                 for source in self.sources:
                     source.learn(held_by(other) | Holds.SHARED)
         return Unknown(sources)
@@ -193,13 +203,15 @@ class Unknown(StandIn):
         return self.need() if Holds.OBJECTS in held_by(self, default) else self._derive(key, default)
 
     def _compare(self, *others: Any) -> Any:
-        if COMPARING or not Unknown.booleans_are_tested:
+        if COMPARING.on or not Unknown.booleans_are_tested:
             return self._derive(*others)
         return self.need() if Holds.CONTAINERS in held_by(self, *others) else bool(self._derive(*others))
 
     def _store(self, *values: Any, **named: Any) -> None:
         if not self.whole and Holds.SHARED in held_by(self):
             self.need()
+        if not named and BARE.issuperset(map(type, values)):  # there is nothing to learn
+            return
         holds, frame = held_by(*values, *named.values()), env_frame()
         if any(type(part) in CONTAINERS for part in parts_of((*values, *named.values()))):
             is_new = frame is not None and frame.f_lasti in calls_with_empty_container(frame.f_code)
@@ -232,7 +244,7 @@ class Unknown(StandIn):
         return self.need() if builtin is type else self._item() if builtin in (max, min) else self._derive()
 
     def __bool__(self) -> bool:
-        if COMPARING:
+        if COMPARING.on:
             return False
         for source in self.sources:
             if source.may_be_false(self, sys._getframe(1)):

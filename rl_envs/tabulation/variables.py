@@ -47,6 +47,11 @@ class Fields:
         except ValueError:  # an empty cell
             return default
 
+    def __getitem__(self, name: str) -> Any:
+        if (value := self.get(name)) is MISSING:
+            raise KeyError(name)
+        return value
+
     def __setitem__(self, name: str, value: Any) -> None:
         self.owner.__setitem__(name, value) if type(self.owner) is dict else setattr(self.owner, name, value)
 
@@ -305,14 +310,14 @@ class Variables:
 
     def check(self) -> None:
         """After a call: if a constant has changed, take it for a variable, and start again."""
-        COMPARING.append(True)
+        COMPARING.on = True
         try:
             same = self._live == self._expected
             for value, contents, read, _ in self._read:
                 same = same and read(value) == contents  # type: ignore[misc]
         except ValueError:  # an array was replaced
             same = False
-        COMPARING.clear()
+        COMPARING.on = False
         self._countdown -= 1
         if not (same and self._countdown):
             self.check_all()
@@ -423,13 +428,13 @@ def _pickled(value: Any) -> bytes | None:
 
 def _has_changed(constant: Constant) -> bool:
     value, contents, read, _ = constant
-    COMPARING.append(True)
+    COMPARING.on = True
     try:
         return bool((value if read is None else read(value)) != contents)
     except ValueError:
         return True
     finally:
-        COMPARING.clear()
+        COMPARING.on = False
 
 
 def _put_back(constant: Constant) -> None:
