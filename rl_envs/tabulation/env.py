@@ -33,7 +33,7 @@ class Findings:
         masks, self.info_masks = (self._masks([each[i] for each in graph.sights], search.n_actions) for i in (1, 2))
         some_raise = any(row.errors for rows in search.rows.values() for row in rows)
         self.mdp = graph.mdp(numbers, chosen, self.info_masks if masks is None and some_raise else masks)
-        self.is_noisy = search.stepper.is_noisy
+        self.is_noisy = search.is_noisy
         self.snapshot = np.where(chosen < 0, -1, graph.snapshot[chosen])
         self.values = {number: search.values(number) for number in np.unique(self.snapshot).tolist() if number >= 0}
         self.names = self._telling_names()
@@ -61,9 +61,9 @@ class Findings:
             others = [other for other in names if other != name]
             if all(isinstance(values.get(name), bool | None) for values in acting):
                 names = others if count(others) == count(names) else names
-        self.values = {
-            number: {name: values.get(name, ...) for name in names} for number, values in self.values.items()
-        }
+        for number, values in self.values.items():
+            if list(values) != names:
+                self.values[number] = {name: values.get(name, ...) for name in names}
         return tuple(names)
 
     def _hidden(self, looks: Array) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from rl_envs.tabulation.branching import BRANCHER
 from rl_envs.tabulation.continuous import MAX_WAYS, NORMAL, Continuous, continuous, distribution
 from rl_envs.tabulation.patches import PATCHES
 from rl_envs.tabulation.signals import Refusal
-from rl_envs.tabulation.unknown import Unknown, Unseen
+from rl_envs.tabulation.unknown import PLAIN_NUMBERS, Unknown, Unseen
 
 TAIL = 1e-15
 MERGED = frozenset({int, str})
@@ -102,7 +102,7 @@ def _binomial(n: int, p: float) -> int:
 
 
 def _uniform(low: Any, high: Any) -> Any:
-    is_standard = type(low) in (int, float) and type(high) in (int, float) and (low, high) == (0, 1)
+    is_standard = {type(low), type(high)} <= PLAIN_NUMBERS and (low, high) == (0, 1)
     return Continuous() if is_standard else Continuous() * (high - low) + low
 
 

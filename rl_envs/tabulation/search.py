@@ -57,6 +57,7 @@ class Search:
         self.starts: list[list[Entry]] = []
         self._resets: list[Outcomes] = []
         self._calls_in_rows = self._rounds = 0
+        self.is_noisy = False
 
     def find_starts(self) -> bool:
         """Add to `starts` some other results that a reset can have after an episode. Returns whether there are any."""
@@ -64,7 +65,7 @@ class Search:
         for found in self.stepper.resets() if count else [self.stepper.reset(self.stepper.registers.snapshot())]:
             if not any(is_same(found, known) for known in self._resets):
                 self._resets.append(found)
-                self.starts.append(_entries(found))
+                self.starts.append(self._entries(found))
                 if self._rounds > MAX_ROUNDS:
                     raise self.left_behind(-1)
                 if len(self._resets) > 2 * count:
@@ -193,7 +194,7 @@ class Search:
                 continue
             time.now, time.until, time.returned, calls = step, math.inf, [], BRANCHER.calls
             try:
-                actions.append(_entries(self.stepper.outcomes(snapshot, action)))
+                actions.append(self._entries(self.stepper.outcomes(snapshot, action)))
             except EnvError as error:
                 actions.append([])
                 errors[action] = error
@@ -207,6 +208,16 @@ class Search:
             actions = [entries or next(filter(None, actions), []) for entries in actions]
         nodes = frozenset([entry[1] for entries in actions for entry in entries])
         return Row(step, last := min(lasts), lasts, actions, nodes, errors, truncating.count(last) == self.n_actions)
+
+    def _entries(self, outcomes: Outcomes) -> list[Entry]:
+        entries = []
+        for (node, reward), (chance, trail) in outcomes.items():
+            if type(reward) is tuple:
+                self.is_noisy = True
+                entries += [(chance / len(reward[0]), node, mean, reward[1], trail) for mean in reward[0]]
+            else:
+                entries.append((chance, node, reward, 0.0, trail))
+        return entries
 
     @property
     def n_live(self) -> int:
@@ -225,7 +236,9 @@ class Search:
         """The kept values of a snapshot, by name."""
         values: dict[str, Any] = {}
         for variable, frozen in zip(self.stepper.changing, self.stepper.snapshots[number], strict=True):
-            if type(frozen) is not Attribute:
+            if type(frozen) is int:
+                values[variable.attribute.name] = frozen
+            elif type(frozen) is not Attribute:
                 values.update(named_values(variable.attribute.name, frozen))
         return values
 
@@ -250,13 +263,3 @@ class Search:
                         pairs = zip(self.stepper.changing, self.stepper.snapshots[number], other, strict=True)
                         names = " or ".join(str(variable.attribute) for variable, one, two in pairs if one != two)
                         raise TabulationError(f"`state=` leaves out {names}, which changes what action {action} does")
-
-
-def _entries(outcomes: Outcomes) -> list[Entry]:
-    entries = []
-    for (node, reward), (chance, trail) in outcomes.items():
-        if type(reward) is tuple:
-            entries += [(chance / len(reward[0]), node, mean, reward[1], trail) for mean in reward[0]]
-        else:
-            entries.append((chance, node, reward, 0.0, trail))
-    return entries

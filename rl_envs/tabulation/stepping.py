@@ -63,7 +63,6 @@ class Stepper:
         self.arrivals: list[Arrival] = []
         self.live: set[int] = set()
         """The numbers of the snapshots from which an episode goes on."""
-        self.is_noisy = False
         self._nodes: dict[Hashable, int] = {}
         self.loops, self.looping, loops.freeze = loops, loops.actions, self._situation
 
@@ -109,21 +108,18 @@ class Stepper:
     def call(self) -> Any:
         self.registers.put()
         ending = GOES_ON
-        steps: int | None
         try:
             if self.action is None:
-                (observation, info), reward, steps = self.method(), 0.0, 0
+                (observation, info), reward = self.method(), 0.0
             else:
                 observation, reward, terminated, truncated, info = self.method(self.action)
                 if truncated is not False and truncated is (deadline := self.time.latest).unknown:
                     truncated = False
                     self.time.returned.append(deadline.last)
-                steps = 1
                 if terminated is not False or truncated is not False:
                     ending = TERMINATED * bool(_known(terminated)) + TRUNCATED * bool(_known(truncated))
-                    steps = None if ending else 1
                 if type(reward) is not float and type(reward) is not int:
-                    reward = self._reward(reward)
+                    reward = _reward(reward)
             mask = info_mask = None
             if not ending & TERMINATED:
                 mask = self.read_mask and self._mask(self.read_mask())
@@ -134,7 +130,7 @@ class Stepper:
             self._explain(error)
         if Signal.raised:
             raise Signal.raised[0]
-        snapshot = self.registers.snapshot(steps)
+        snapshot = self.registers.snapshot(None if ending else 0 if self.action is None else 1)
         if type(observation) not in ATOMS:
             observation = Freezer(self.variables.shared).observation(observation)
         key = snapshot if self.state is None else self._chosen_key(chosen, ending, snapshot)
@@ -158,13 +154,6 @@ class Stepper:
         if number is not None and not ending and snapshot != self.snapshots[number]:
             self.alike[number] = snapshot
         return key
-
-    def _reward(self, value: Any) -> Any:
-        value = value.item() if type(value) is np.ndarray else value
-        if type(value) is Continuous:
-            self.is_noisy = True
-            return value.as_reward()
-        return float(_known(value))
 
     def _situation(self, local_values: list[Any]) -> Hashable:
         """The env and some local variables in the middle of a step, or None if they cannot be compared."""
@@ -247,6 +236,13 @@ def _masked(frozen: Any, probe: Attribute) -> Any:
 
 def _known(value: Any) -> Any:
     return value.need() if type(value) is Unknown else value
+
+
+def _reward(value: Any) -> Any:
+    value = value.item() if type(value) is np.ndarray else value
+    if type(value) is Continuous:
+        return value.as_reward()
+    return float(_known(value))
 
 
 def is_same(one: Outcomes, other: Outcomes) -> bool:

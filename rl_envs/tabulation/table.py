@@ -44,9 +44,8 @@ class Graph:
         self.ending = np.array([arrival[-1] for arrival in search.arrivals], np.int8)[self.node]
         self.acts = row_of > 0
 
-        fields = list(
-            chain.from_iterable(chain.from_iterable(entries for row in rows.values() for entries in row.actions))
-        )
+        lists = chain.from_iterable(row.actions for row in rows.values())
+        fields = list(chain.from_iterable(chain.from_iterable(lists)))
         chances, nodes, rewards, stds, self.trails = (fields[field::5] for field in range(5))
         counts = np.array([list(map(len, row.actions)) for row in rows.values()])
         sizes = counts.sum(axis=1)

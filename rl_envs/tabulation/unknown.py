@@ -24,7 +24,8 @@ COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 READERS = {"copy", "count", "sum", "mean", "max", "min", "item", "astype", "tolist", "flatten"}
 PURE_NUMPY = {"mean", "sum", "std", "max", "min", "round", "clip", "copy", "append", "count_nonzero"}
 CONTAINERS = (list, dict, set, deque, np.ndarray)
-BARE = frozenset({int, float, str, np.int64, np.float64})
+PLAIN_NUMBERS = frozenset({int, float})
+HOLD_NOTHING = PLAIN_NUMBERS | {str, np.int64, np.float64}
 
 
 class Switch:
@@ -162,12 +163,14 @@ class Unknown(StandIn):
     :param whole: whether it is an attribute's own value, and not a part of one.
     """
 
-    __slots__ = ("sources", "whole")
+    __slots__ = ("sources", "sums")
     booleans_are_tested = False
     """Whether the env's code has `is True` or `is False`, so that a comparison must give a real boolean."""
 
     def __init__(self, sources: frozenset[Any], whole: bool = False) -> None:
-        self.sources, self.whole = sources, whole
+        self.sources = sources
+        self.sums: dict[float, Unknown] | None = {} if whole else None
+        """If it is whole, what `+=` has given for each number. The calls from one state mostly repeat these."""
 
     def need(self, *_: Any, **__: Any) -> NoReturn:
         """Put the sources back into the state, and search again."""
@@ -208,9 +211,9 @@ class Unknown(StandIn):
         return self.need() if Holds.CONTAINERS in held_by(self, *others) else bool(self._derive(*others))
 
     def _store(self, *values: Any, **named: Any) -> None:
-        if not self.whole and Holds.SHARED in held_by(self):
+        if self.sums is None and Holds.SHARED in held_by(self):
             self.need()
-        if not named and BARE.issuperset(map(type, values)):  # there is nothing to learn
+        if not named and HOLD_NOTHING.issuperset(map(type, values)):
             return
         holds, frame = held_by(*values, *named.values()), env_frame()
         if any(type(part) in CONTAINERS for part in parts_of((*values, *named.values()))):
@@ -219,11 +222,18 @@ class Unknown(StandIn):
         for source in self.sources:
             source.learn(holds)
 
+    def _in_place(self, other: Any) -> "Unknown":
+        if self.sums is None or type(other) not in PLAIN_NUMBERS:
+            self._store(other)
+            return self._derive(other)
+        return Unknown(self.sources)
+
     def _add_in_place(self, other: Any) -> "Unknown":
-        if self.whole and type(other) in (int, float):
-            return Unknown(self.sources)
-        self._store(other)
-        return self._derive(other)
+        if (sums := self.sums) is None or type(other) not in PLAIN_NUMBERS:
+            return self._in_place(other)
+        if other not in sums:
+            sums[other] = Unknown(self.sources)
+        return sums[other]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._may_fail()
@@ -290,7 +300,7 @@ for _name in ARITHMETIC:
     _method = Unknown._may_fail if _name in ("truediv", "floordiv", "mod") else Unknown._derive
     setattr(Unknown, f"__{_name}__", Unknown._derive)
     setattr(Unknown, f"__r{_name}__", _method)
-    setattr(Unknown, f"__i{_name}__", Unknown._add_in_place)
+    setattr(Unknown, f"__i{_name}__", Unknown._add_in_place if _name == "add" else Unknown._in_place)
 for _name in COMPARISONS:
     setattr(Unknown, f"__{_name}__", Unknown._compare)
 Sequence.register(Unknown)  # so that a `match` statement asks for its length

@@ -1,4 +1,4 @@
-"""Envs that test their step counter with `if`, against every episode that the env itself can play."""
+"""Envs that test their step counter in many ways, against every episode that the env itself can play."""
 
 import itertools
 import random
@@ -30,7 +30,8 @@ class Corridor(gym.Env):
     action_space, observation_space = spaces.Discrete(2), spaces.Discrete(5)
 
     def reset(self, seed=None, options=None):
-        self.x, self.steps, self.blocked = 0, 0, False
+        self.x, self.steps, self.copy, self.score, self.blocked = 0, 0, 0, 0.0, False
+        vars(self).pop("mark", None)
         return 0, {}
 
     def action_masks(self):
@@ -234,3 +235,23 @@ LINES = [
 def test_random_endings_are_exact(seed, tries_last_step):
     lines = random.Random(seed).choices(LINES, [6, *[1] * (len(LINES) - 1)], k=3)
     tries_last_step(corridor("\n".join(["flag = False", *lines])))
+
+
+REMEMBERED = [
+    "reward += (self.steps > 1) + 2 * (self.steps > 2) + 4 * (self.steps < 2) + 8 * (self.steps == 2)",
+    "reward += self.steps > (1 if x == 1 else 2)",
+    "reward += (self.steps + x > 3) + 2 * (self.steps + 1 > 3)",
+    "self.copy += 1\nreward += self.copy > 2",
+    "self.copy = self.steps if x != 2 else self.copy + 2\nreward += self.copy > 2",
+    "reward += self.copy > 1\nself.copy = self.steps if x else 0",
+    "one = other = self.score\none += 1\nother += 1 + (x == 3)\nself.score = one\nreward += [one] == [other]",
+    "one = other = self.score\none += 1\nother -= 1\nself.score = one\nreward += [one] == [other]",
+    "self.score += reward\nreward += x == 3 and self.score > 6",
+    "reward += self.copy is True\nself.copy = True if x == 2 else 1",
+    "reward += hasattr(self, 'mark')\nif x == 2: self.mark = 1\nif x == 1 and hasattr(self, 'mark'): del self.mark",
+]
+
+
+@pytest.mark.parametrize("lines", REMEMBERED)
+def test_what_a_counter_or_a_total_remembers_from_other_calls_changes_nothing(lines, tries_last_step):
+    tries_last_step(corridor(lines + "\ntruncated = late"))

@@ -1,5 +1,6 @@
 """What the result of `tabulate` offers, what a search leaves alone, and what it refuses."""
 
+import contextlib
 import functools
 import math
 import operator
@@ -191,6 +192,37 @@ def test_noise_that_reaches_only_the_reward_keeps_its_mean_and_spread():
     clipped = tabulate(walk(finish=lambda env, r: (max(0, env.np_random.normal()), True, False)))
     assert solve(clipped).start_value == pytest.approx(1 / math.sqrt(2 * math.pi), abs=1e-10)
     assert clipped.mdp.rewards.min() == 0
+
+
+@pytest.mark.parametrize("draw", [lambda: random.random(), lambda: random.uniform(0, 1), lambda: np.random.uniform()])
+@pytest.mark.parametrize(
+    ("pay", "mean"),
+    [
+        (lambda u: u if u < 0.25 else 0, 0.25**2 / 2),
+        (lambda u: 0 if u < 0.25 else u, (1 - 0.25**2) / 2),
+        (lambda u: (u < 0.25) + 2 * (u < 0.75) + 4 * (u > 0.125), 0.25 + 2 * 0.75 + 4 * 0.875),
+        (lambda u: (u < 0.25) * (2 * u < 0.25), 0.125),
+        (lambda u: (lambda twice: (u < 0.25) * (twice < 0.25))(2 * u), 0.125),
+        (lambda u: (u < 0.0) + 2 * (u < 1.0) + 4 * (u < 0.5) * int(8 * u), 2 + 4 * 6 / 8),
+    ],
+)
+def test_a_uniform_draw_keeps_the_range_that_its_first_comparison_gave(draw, pay, mean):
+    assert solve(walk(finish=lambda *_: (pay(draw()), True, False))).start_value == pytest.approx(mean, abs=1e-12)
+
+
+def test_other_threads_draw_real_numbers_during_a_search(monkeypatch):
+    drawn = []
+
+    def draw_elsewhere(search):
+        thread = threading.Thread(target=lambda: drawn.extend([random.random(), np.random.uniform(low=0)]))
+        thread.start()
+        thread.join()
+        return Graph(search)
+
+    monkeypatch.setattr(rl_envs.tabulation, "Graph", draw_elsewhere)
+    with contextlib.suppress(TabulationError):  # the global generators have moved
+        tabulate(Walk())
+    assert set(map(type, drawn)) == {float}
 
 
 def test_an_endless_tail_is_cut_below_1e_minus_12():
