@@ -27,7 +27,8 @@ class Findings:
         self.pictures = Pictures(original, graph, chosen)
         self.acts, self.cut, self.sight = graph.acts[chosen] & (chosen >= 0), graph.cut[chosen], graph.sight[chosen]
         steps = graph.step[chosen] if len(search.layers) > 1 else graph.depth[chosen] * graph.is_level
-        self.observations = [Thawer(Time()).thaw(sight.observation) for sight in graph.sights]
+        time = Time()
+        self.observations = [Thawer(time).thaw(sight.observation) for sight in graph.sights]
         self.batch = _stacked(original.observation_space, self.observations)
         masks, self.info_masks = (self._masks([each[i] for each in graph.sights], search.n_actions) for i in (1, 2))
         some_raise = any(row.errors for rows in search.rows.values() for row in rows)
@@ -60,9 +61,9 @@ class Findings:
             others = [other for other in names if other != name]
             if all(isinstance(values.get(name), bool | None) for values in acting):
                 names = others if count(others) == count(names) else names
-        self.values = {
-            number: {name: values.get(name, ...) for name in names} for number, values in self.values.items()
-        }
+        for number, values in self.values.items():
+            if list(values) != names:
+                self.values[number] = {name: values.get(name, ...) for name in names}
         return tuple(names)
 
     def _hidden(self, looks: Array) -> tuple[str, ...]:

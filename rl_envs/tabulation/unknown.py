@@ -9,6 +9,7 @@ import enum
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,9 +23,20 @@ ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 READERS = {"copy", "count", "sum", "mean", "max", "min", "item", "astype", "tolist", "flatten"}
 PURE_NUMPY = {"mean", "sum", "std", "max", "min", "round", "clip", "copy", "append", "count_nonzero"}
-COMPARING: list[bool] = []
-"""Not empty while the search compares variables. A stand-in then simply equals nothing else."""
 CONTAINERS = (list, dict, set, deque, np.ndarray)
+PLAIN_NUMBERS = frozenset({int, float})
+HOLD_NOTHING = PLAIN_NUMBERS | {str, np.int64, np.float64}
+
+
+class Switch:
+    __slots__ = ("on",)
+
+    def __init__(self) -> None:
+        self.on = False
+
+
+COMPARING = Switch()
+"""On while the search compares variables. A stand-in then simply equals nothing else."""
 
 
 class StandIn:
@@ -98,6 +110,10 @@ class Source:
         """Put more of it into the state."""
         raise NotImplementedError
 
+    def may_be_false(self, unknown: "Unknown", frame: FrameType) -> bool:
+        """Whether `frame`, which is testing `unknown`, can be told that it is false with no trial of the other way."""
+        return False
+
     def learn(self, holds: Holds) -> None:
         if holds not in self.holds:
             self.holds |= holds
@@ -147,12 +163,14 @@ class Unknown(StandIn):
     :param whole: whether it is an attribute's own value, and not a part of one.
     """
 
-    __slots__ = ("sources", "whole")
+    __slots__ = ("sources", "sums")
     booleans_are_tested = False
     """Whether the env's code has `is True` or `is False`, so that a comparison must give a real boolean."""
 
     def __init__(self, sources: frozenset[Any], whole: bool = False) -> None:
-        self.sources, self.whole = sources, whole
+        self.sources = sources
+        self.sums: dict[float, Unknown] | None = {} if whole else None
+        """If it is whole, what `+=` has given for each number. The calls from one state mostly repeat these."""
 
     def need(self, *_: Any, **__: Any) -> NoReturn:
         """Put the sources back into the state, and search again."""
@@ -167,7 +185,7 @@ class Unknown(StandIn):
         for other in others:
             if type(other) is Unknown:
                 sources = sources | other.sources
-            elif issubclass(type(other), list | np.ndarray) and not COMPARING:  # as in `log + [entry]`
+            elif issubclass(type(other), list | np.ndarray) and not COMPARING.on:  # as in `log + [entry]`
                 for source in self.sources:
                     source.learn(held_by(other) | Holds.SHARED)
         return Unknown(sources)
@@ -188,13 +206,15 @@ class Unknown(StandIn):
         return self.need() if Holds.OBJECTS in held_by(self, default) else self._derive(key, default)
 
     def _compare(self, *others: Any) -> Any:
-        if COMPARING or not Unknown.booleans_are_tested:
+        if COMPARING.on or not Unknown.booleans_are_tested:
             return self._derive(*others)
         return self.need() if Holds.CONTAINERS in held_by(self, *others) else bool(self._derive(*others))
 
     def _store(self, *values: Any, **named: Any) -> None:
-        if not self.whole and Holds.SHARED in held_by(self):
+        if self.sums is None and Holds.SHARED in held_by(self):
             self.need()
+        if not named and HOLD_NOTHING.issuperset(map(type, values)):
+            return
         holds, frame = held_by(*values, *named.values()), env_frame()
         if any(type(part) in CONTAINERS for part in parts_of((*values, *named.values()))):
             is_new = frame is not None and frame.f_lasti in calls_with_empty_container(frame.f_code)
@@ -202,11 +222,18 @@ class Unknown(StandIn):
         for source in self.sources:
             source.learn(holds)
 
+    def _in_place(self, other: Any) -> "Unknown":
+        if self.sums is None or type(other) not in PLAIN_NUMBERS:
+            self._store(other)
+            return self._derive(other)
+        return Unknown(self.sources)
+
     def _add_in_place(self, other: Any) -> "Unknown":
-        if self.whole and type(other) in (int, float):
-            return Unknown(self.sources)
-        self._store(other)
-        return self._derive(other)
+        if (sums := self.sums) is None or type(other) not in PLAIN_NUMBERS:
+            return self._in_place(other)
+        if other not in sums:
+            sums[other] = Unknown(self.sources)
+        return sums[other]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._may_fail()
@@ -227,7 +254,12 @@ class Unknown(StandIn):
         return self.need() if builtin is type else self._item() if builtin in (max, min) else self._derive()
 
     def __bool__(self) -> bool:
-        return not COMPARING and BRANCHER.guess(self)
+        if COMPARING.on:
+            return False
+        for source in self.sources:
+            if source.may_be_false(self, sys._getframe(1)):
+                return False
+        return BRANCHER.guess(self)
 
     def __float__(self) -> NoReturn:
         self._reroute("float")
@@ -268,7 +300,7 @@ for _name in ARITHMETIC:
     _method = Unknown._may_fail if _name in ("truediv", "floordiv", "mod") else Unknown._derive
     setattr(Unknown, f"__{_name}__", Unknown._derive)
     setattr(Unknown, f"__r{_name}__", _method)
-    setattr(Unknown, f"__i{_name}__", Unknown._add_in_place)
+    setattr(Unknown, f"__i{_name}__", Unknown._add_in_place if _name == "add" else Unknown._in_place)
 for _name in COMPARISONS:
     setattr(Unknown, f"__{_name}__", Unknown._compare)
 Sequence.register(Unknown)  # so that a `match` statement asks for its length
