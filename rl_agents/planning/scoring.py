@@ -11,7 +11,7 @@ from rl_agents.planning.distribution import StateDistribution
 from rl_agents.planning.long_run import start_gain
 from rl_agents.planning.policies import PolicyReader
 from rl_agents.planning.problem import Problem, UnboundedError, expectation
-from rl_agents.planning.small_chain import SmallChain
+from rl_agents.planning.small_chain import chain_for
 from rl_agents.planning.solution import Solution
 from rl_envs.compiled import Array, Kernel
 from rl_envs.finite import NEVER
@@ -60,7 +60,7 @@ class ExactScorer:
         if self.horizon is not None:
             self._distribution.allow_error(number("tol", tol, 0, 1), self.horizon)
         self._restart, self._advance = Kernel(self._distribution, "restart"), Kernel(self._distribution, "advance")
-        self._chain = SmallChain(self.model.mdp, self.gamma) if SmallChain.suits(self.model.mdp, self.horizon) else None
+        self._chain = chain_for(self.model.mdp, self.gamma, self.horizon)
 
     def __call__(self, policy: Any, deterministic: bool = True) -> float:
         """The expected return of `policy`, which is anything that `policy_table` takes."""

@@ -1,7 +1,7 @@
 """A deterministic policy's return within a horizon, by backward induction over the states that it reaches.
 
 On a small table with random outcomes, the distribution over states soon covers them all. This is then three times as
-fast as following it.
+fast as following it. On a table of any size with certain outcomes, many steps can be backed up at once.
 """
 
 from typing import Final
@@ -26,18 +26,13 @@ class SmallChain(CompiledMDP, trusted=True):
     actions: Array
     count: int = 0
     states: Array
-    rows: Array  # by state, or -1
+    rows: Array  # by state, or -1; once they are built, free for other use
     expected_rewards: Array
     chances: Array
     next_rows: Array
     ahead: Array  # [2, rows × 2]: for this step and the last, each row's VALUE and its chance of still RUNNING
     total: float = 0.0
     running: float = 0.0
-
-    @staticmethod
-    def suits(mdp: FiniteMDP, horizon: int | None) -> bool:
-        is_short = horizon is not None and horizon <= LONGEST_HORIZON
-        return is_short and mdp.n_states <= MOST_STATES and 1 < mdp.width <= MOST_OUTCOMES
 
     def __init__(self, mdp: FiniteMDP, gamma: float) -> None:
         super().__init__(mdp)
@@ -97,3 +92,43 @@ class SmallChain(CompiledMDP, trusted=True):
             if any_running < NEGLIGIBLE:
                 return step + 1
         return horizon
+
+
+class Paths(SmallChain, trusted=True):
+    """Each row has one outcome, and so does any number of steps from it. They are backed up 1, 2, 4, ... at a time."""
+
+    def back_up(self, horizon: int) -> int:
+        """Return the number of backups. It leaves the rows standing for many steps each."""
+        backups, discount = 0, self.gamma
+        while horizon > 0:
+            if horizon & 1:
+                later, now = self.ahead[backups & 1], self.ahead[1 - (backups & 1)]
+                for row in range(self.count):
+                    chance, at = self.chances[row], self.next_rows[row]
+                    now[2 * row + VALUE] = self.expected_rewards[row] + discount * chance * later[at + VALUE]
+                    now[2 * row + RUNNING] = chance * later[at + RUNNING]
+                backups += 1
+            self.double(self.ahead[1 - (backups & 1)], discount)
+            horizon, discount = horizon >> 1, discount * discount
+        return backups
+
+    def double(self, spare: Array, discount: float) -> None:
+        """Join each row's steps to those that follow them. `discount` is that of as many steps."""
+        rewards, chances, next_rows = self.expected_rewards, self.chances, self.next_rows
+        for row in range(self.count):
+            then = next_rows[row] >> 1
+            spare[2 * row + VALUE] = rewards[row] + discount * chances[row] * rewards[then]
+            spare[2 * row + RUNNING], self.rows[row] = chances[row] * chances[then], next_rows[then]
+        for row in range(self.count):
+            rewards[row], chances[row] = spare[2 * row + VALUE], spare[2 * row + RUNNING]
+            next_rows[row] = self.rows[row]
+
+
+def chain_for(mdp: FiniteMDP, gamma: float, horizon: int | None) -> SmallChain | None:
+    """The chain that scores deterministic policies on this table, if one is quicker than following the distribution."""
+    if horizon is None:
+        return None
+    if mdp.width == 1:
+        return Paths(mdp, gamma)
+    is_small = mdp.n_states <= MOST_STATES and mdp.width <= MOST_OUTCOMES and horizon <= LONGEST_HORIZON
+    return SmallChain(mdp, gamma) if is_small else None
