@@ -59,7 +59,7 @@ class ArrayField(Field):
 
 
 class BranchingField(Field):
-    """It tests its step counter with `if`, so every state must be tried on an episode's last step too."""
+    """It tests its step counter with `if`."""
 
     def step(self, action):
         observation, reward, arrived, late, info = super().step(action)
