@@ -83,6 +83,8 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
         with a random action. It needs an env with a table.
     """
 
+    head_gain: ClassVar[float | None] = None
+    """If set, the actions of an `adaptive` network all start with the first one's output weights, times this."""
     exploration: Annotated[str, among(*EXPLORATION_SETTINGS), FIXED] = "epsilon-greedy"
     epsilon: Rate | None = None
     temperature: Rate | None = None
@@ -115,6 +117,9 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
 
     def rule_and_parts(self) -> tuple[type[Rule], dict[str, Any]]:
         q = self.new_approximator()
+        if self.head_gain and self.adaptive and self._representation.is_network:
+            *_, head, _ = q.named_weights().values()  # with unlike rows, learning a state's value reorders its actions
+            head[:] = self.head_gain * head[0]
         return self.choose_rule(), {"q": q, "exploration": self.new_exploration(q)} | self.parts(q)
 
     def new_exploration(self, q: Approximator) -> Exploration:
@@ -145,6 +150,7 @@ class DoubleQLearning(ValueAgent, AverageRewardAgent):
 
     rule = DoubleQLearningRule
     adaptive_network = PLAIN_NETWORK | {"network_optimizer": "Bounded"}
+    head_gain = 4.0
 
     def automatic_settings(self) -> dict[str, Any]:
         settings = super().automatic_settings()
@@ -206,6 +212,7 @@ class SarsaLambda(ValueAgent, AverageRewardAgent):
     """
 
     rule = SarsaLambdaRule
+    head_gain: ClassVar[float | None] = 1.0
     lam: Fraction | None = None
     trace: Annotated[str, among(*TRACES, "offline", "offline-recomputed")] | None = None
 
@@ -233,6 +240,7 @@ class QLambda(SarsaLambda):
     """Watkins's Q(λ): Q-learning with traces that are cut at each exploratory action. It has no true-online form."""
 
     rule = QLambdaRule
+    head_gain = None
 
     def parts(self, q: Approximator) -> dict[str, Any]:
         if self.trace == "true-online":
@@ -251,14 +259,15 @@ class MonteCarlo(ValueAgent):
     """
 
     rule = MonteCarloRule
-    adaptive_network = PLAIN_NETWORK
+    adaptive_network = PLAIN_NETWORK | {"learn_backward": True}
+    head_gain = 4.0
     waits_for_episodes: ClassVar[bool] = True
     behavior_policy: Annotated[Any, FIXED] = None
     first_visit: bool | None = None
     buffer_size: Count = 10_000
 
     def automatic_settings(self) -> dict[str, Any]:
-        network = LinearSchedule(5e-5, 1e-6) if self.adaptive else LinearSchedule(5e-4, 2e-5)
+        network = StepSchedule(2e-4, delay=3000, end=1e-6) if self.adaptive else LinearSchedule(5e-4, 2e-5)
         rate, epsilon = self.by_policy(VisitSchedule(0.3, delay=25), 0.01, network), LinearSchedule(1.0, 0.05, 0.5)
         if self.adaptive and self._representation.is_table:
             epsilon = LinearSchedule(0.5, 0.01)
@@ -308,6 +317,7 @@ class MonteCarlo(ValueAgent):
         parts = {
             "episode": self.new_episode(self.buffer_size),
             "visits": self._builder.visit_filter(q, self.first_visit),
+            "backward": self._representation.switch("learn_backward"),
         }
         sizes = {"behavior_chances": self.buffer_size, "total_ratios": len(q.weights), "chances": q.n_outputs}
         return parts | {name: np.zeros(size) for name, size in sizes.items() if self.behavior_policy is not None}

@@ -6,7 +6,7 @@ from rl_agents.approximators.base import Approximator
 from rl_agents.approximators.vectors import SparseVector
 from rl_agents.experience import Episode, State, Transition
 from rl_agents.rules.base import ValueRule
-from rl_envs.compiled import Array, Part, Scratch, separate
+from rl_envs.compiled import Array, Derived, Part, Scratch, separate
 
 LARGEST_RATIO = 1e280  # so that their sums stay finite
 
@@ -26,9 +26,15 @@ class VisitFilter(Part, trusted=True):
 
 
 class MonteCarloRule(ValueRule, trusted=True):
+    """With `backward`, it learns from an episode's last step first, which suits a network.
+
+    Going forward, a network has fitted a return before it meets the actions that earned it, and gives them no credit.
+    """
+
     per_env: ClassVar[tuple[str, ...]] = ("episode",)
     episode: Episode
     visits: VisitFilter
+    backward: Derived[bool] = False
 
     def update(self, step: Transition) -> None:
         if self.episode.add(step):
@@ -40,7 +46,8 @@ class MonteCarloRule(ValueRule, trusted=True):
         episode = self.episode
         episode.compute_returns(self.gamma, tail)
         self.visits.seen.clear()
-        for t in range(episode.count):
+        for k in range(episode.count):
+            t = episode.count - 1 - k if self.backward else k
             state, action = episode.state(t), episode.action(t)
             if self.visits.counts(self.q, state, action):
                 self.q.nudge(state, action, episode.returns[t] - self.q.value(state, action))

@@ -128,3 +128,28 @@ def test_statistics_are_saved_and_only_learning_moves_them(interpreted, learned)
         np.testing.assert_array_equal(each.q_values(seen), values)
     with pytest.raises(ValueError, match="adaptive is fixed"):
         rl.Sarsa.load(file, adaptive=False)
+
+
+@pytest.mark.parametrize("cls", [rl.MonteCarlo, rl.DoubleQLearning, rl.SarsaLambda])
+@pytest.mark.parametrize("adaptive", [True, False])
+def test_an_adaptive_network_starts_with_no_favourite_action(cls, adaptive, interpreted):
+    model = cls("MlpPolicy", "CartPole-v1", adaptive=adaptive, policy_kwargs={"net_arch": [8]}, seed=0)
+    left, right = model.q_values(np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)).T
+    assert left.all() and (left == approx(right)) == adaptive
+
+
+def test_monte_carlo_goes_backward_only_on_an_adaptive_network_and_as_it_was_saved(interpreted, monkeypatch):
+    def last_error_is_of_first_step(model):
+        model.learn_from([[(0, 0, 1000.0, 1, False), (1, 0, -500.0, 47, True)]])
+        return model.live_rule.q.last_error > 0
+
+    def new(policy="MlpPolicy", **settings):
+        kwargs = POLICIES[policy] | ({"scale_rewards": False} if policy == "MlpPolicy" else {})
+        return rl.MonteCarlo(policy, CLIFF, policy_kwargs=kwargs, seed=0, **settings)
+
+    new().save(present := io.BytesIO())
+    with monkeypatch.context() as patch:
+        patch.delitem(rl.MonteCarlo.adaptive_network, "learn_backward")
+        new().save(earlier := io.BytesIO())
+    assert all(map(last_error_is_of_first_step, (new(), rl.load(present))))
+    assert not any(map(last_error_is_of_first_step, (new(learning_rate=0.01), new("TabularPolicy"), rl.load(earlier))))
