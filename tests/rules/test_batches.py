@@ -145,8 +145,9 @@ def test_a_linear_fit_is_least_squares(interpreted):
 def test_fitted_q_balances_the_pole_from_a_log_of_random_play(policy):
     from stable_baselines3.common.evaluation import evaluate_policy
 
-    model = rl.FittedQ(policy, "CartPole-v1", seed=0).learn_from(logged(gym.make("CartPole-v1"), 1000))
-    assert evaluate_policy(model, model.get_env(), 10)[0] > 100  # random play earns 22
+    log, seeds = logged(gym.make("CartPole-v1"), 1000), range(10 if policy == "MlpPolicy" else 1)  # one network is luck
+    models = [rl.FittedQ(policy, "CartPole-v1", seed=seed).learn_from(log) for seed in seeds]
+    assert np.mean([evaluate_policy(model, model.get_env(), 10)[0] for model in models]) > 100  # random play earns 22
 
 
 def test_prioritized_sweeping_takes_the_reference_number_of_updates():
