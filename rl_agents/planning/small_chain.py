@@ -97,6 +97,8 @@ class SmallChain(CompiledMDP, trusted=True):
 class Paths(SmallChain, trusted=True):
     """Each row has one outcome, and so does any number of steps from it. They are backed up 1, 2, 4, ... at a time."""
 
+    __init__ = SmallChain.__init__  # or type checkers make one from the fields
+
     def back_up(self, horizon: int) -> int:
         """Return the number of backups. It leaves the rows standing for many steps each."""
         backups, discount = 0, self.gamma
