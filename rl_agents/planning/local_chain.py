@@ -1,6 +1,6 @@
 """A policy's Markov chain near some states, copied into short flat arrays.
 
-A step through the copy takes a tenth of the time of a step through the whole table: it stays in the cache, and has no
+A step through the copy is several times as fast as one through the whole table: it stays in the cache, and has no
 branch to guess. So the copy pays if it serves for several steps.
 """
 
