@@ -10,6 +10,7 @@ from rl_agents.agents.average_reward import AverageRewardAgent
 from rl_agents.agents.base import Agent
 from rl_agents.agents.settings import FIXED, Count, Fraction, NotNegative, among, whole
 from rl_agents.approximators.base import Approximator
+from rl_agents.approximators.linear import Table
 from rl_agents.drivers.base import Driver
 from rl_agents.experience import Transitions
 from rl_agents.rules.base import Rule
@@ -19,6 +20,7 @@ from rl_agents.rules.exploration import (
     Exploration,
     GivenBehavior,
     SoftmaxExploration,
+    TableEpsilonGreedy,
     UCBExploration,
 )
 from rl_agents.rules.lambda_control import QLambdaRule, SarsaLambdaRule
@@ -130,7 +132,10 @@ class ValueAgent(AdaptiveAgent, ActionValueAgent):
             self._builder.require_table('exploration="ucb" counts the tries in each state')
             tries = np.zeros((self._representation.features.size, q.n_outputs), np.int64)
             return UCBExploration(c=checks.number("c", self.c), tries=tries, scores=np.zeros(q.n_outputs))
-        return EpsilonGreedyExploration(epsilon=self.new_schedule("epsilon", 1.0))
+        epsilon = self.new_schedule("epsilon", 1.0)
+        if isinstance(q, Table):
+            return TableEpsilonGreedy(epsilon=epsilon, latest=np.zeros(q.shape[0], np.min_scalar_type(q.n_outputs)))
+        return EpsilonGreedyExploration(epsilon=epsilon)
 
     def _training_report(self) -> dict[str, Any]:
         report, epsilon = super()._training_report(), getattr(self.live_rule.exploration, "epsilon", None)

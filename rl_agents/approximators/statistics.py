@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rl_agents.experience import Rows, Transition
-from rl_envs.compiled import Array, Derived, Part, separate
+from rl_envs.compiled import Array, Derived, Part
 
 MOST_DEVIATIONS = 10.0  # how far from its mean a standardised number may be
 EARLY_STEPS = 10_000
@@ -130,8 +130,8 @@ class RewardCentering(Centering, trusted=True):
             if step.terminated or self.rewards.count & (self.rewards.count - 1) == 0:  # after 1, 2, 4, 8, ... steps
                 self.center(step.terminated, gamma)
 
-    @separate
     def center(self, terminated: bool, gamma: float) -> None:
+        """It seldom runs, but as a `separate` call it would make the whole loop reload its fields at every step."""
         was_filled_in, values = False, self.tables[0].data[0]
         for i in range(len(values) if self.rewards.count == 1 else 0):
             was_filled_in |= values[i] != 0

@@ -17,7 +17,7 @@ from rl_agents.loops.fused import FusedLoop, Simulator
 from rl_agents.loops.interaction import LOG_SIZE, Interaction
 from rl_agents.loops.learner import Learner
 from rl_agents.rules.bandits import GradientBanditRule, ThompsonRule, UCBRule
-from rl_agents.rules.exploration import EpsilonGreedyExploration
+from rl_agents.rules.exploration import EpsilonGreedyExploration, TableEpsilonGreedy
 from rl_agents.rules.prediction import TDRule
 from rl_agents.rules.q_learning import QLearningRule
 from rl_agents.rules.sarsa import ExpectedSarsaRule, SarsaRule
@@ -141,7 +141,7 @@ def gains(learner: Learner, simulator: Simulator) -> bool:
 def interleaved_form(learner: Learner, keeps_history: bool, part: Part) -> Part:
     """`part`, or a faster one that does the same in an `InterleavedLoop`."""
     kind, n_actions = type(part), learner.states.actions.n
-    if kind is EpsilonGreedyExploration and 2 <= n_actions <= MOST_ACTIONS_AS_BITS:
+    if kind is TableEpsilonGreedy and 2 <= n_actions <= MOST_ACTIONS_AS_BITS:
         return _as(BranchlessEpsilonGreedy, part, members=_members(n_actions))
     if kind is Interaction:
         return _as(UnwatchedInteraction if keeps_history else UnloggedInteraction, part)
@@ -150,5 +150,5 @@ def interleaved_form(learner: Learner, keeps_history: bool, part: Part) -> Part:
 
 def _as(subclass: type[P], part: Part, **more: Any) -> P:
     other: P = subclass.__new__(subclass)
-    Part.__init__(other, **{name: getattr(part, name) for name in part.fields}, **more)
+    Part.__init__(other, **{name: getattr(part, name) for name in subclass.fields.keys() - more}, **more)
     return other

@@ -34,13 +34,31 @@ class EpsilonGreedyExploration(Exploration, trusted=True):
     def sample(self, rule: Any, state: State, random: Random) -> int:
         if self.explores(rule, state, random):
             return any_legal(rule.q.n_outputs, state.mask, random)
-        return any_best(rule.action_values(state), state.mask, random)
+        return self.greedy(rule.action_values(state), state, random)
 
     def explores(self, rule: Any, state: State, random: Random) -> bool:
-        return random.random() < self.epsilon.at(rule.visits_to(state) + 1)
+        return random.happens(self.epsilon.at(rule.visits_to(state) + 1))
+
+    def greedy(self, values: Array, state: State, random: Random) -> int:
+        return any_best(values, state.mask, random)
 
     def probabilities(self, rule: Any, state: State, out: Array) -> None:
         epsilon_greedy(self.epsilon.at(rule.visits_to(state) + 1), rule.action_values(state), state.mask, out)
+
+
+class TableEpsilonGreedy(EpsilonGreedyExploration, trusted=True):
+    """Makes the same choices, but first tries the one that it made in that state before.
+
+    That is usually still the only best action, and the processor goes on with it while this is checked.
+    """
+
+    latest: Scratch[Array]  # for each state
+
+    def greedy(self, values: Array, state: State, random: Random) -> int:
+        action = int(self.latest[state.x])
+        if not (allows(state.mask, action) and count_ties(values[action], values, state.mask) == 1):
+            self.latest[state.x] = action = any_best(values, state.mask, random)
+        return action
 
 
 class DrawnExploration(Exploration, trusted=True):

@@ -28,7 +28,7 @@ class DoubleQLearningRule(ValueRule, trusted=True):
     means: Scratch[Array]
 
     def update(self, step: Transition) -> None:
-        learner, judge = (self.q, self.q2) if self.random.random() < 0.5 else (self.q2, self.q)
+        learner, judge = (self.q, self.q2) if self.random.happens(0.5) else (self.q2, self.q)
         best_next = 0.0
         if not step.terminated:
             action = any_best(learner.values(step.next_state), step.next_state.mask, self.random)

@@ -53,6 +53,10 @@ class Random(Part, trusted=True):
         """Uniform on [0, 1)."""
         return _unit_interval(self.bits())
 
+    def happens(self, chance: float) -> bool:
+        """`random() < chance`. Compared as whole numbers, the answer comes sooner, so a wrong guess of it costs less."""
+        return int(np.int64(self.bits() >> U64(11))) < math.ceil(chance * 2.0**53)
+
     def below(self, n: int) -> int:
         """Uniform on 0, 1, ..., n - 1."""
         return int(np.int64(multiply_high(self.bits(), U64(n))))
