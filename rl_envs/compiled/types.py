@@ -17,6 +17,7 @@ from rl_envs.compiled.part import Layout, Scalar
 from rl_envs.compiled.simd import target_lanes
 
 WORD = ir.IntType(64)
+STRUCTURE = "structure"  # addresses and lengths, which only Python changes
 SCALAR_TYPES = {"int": types.int64, "float": types.float64, "bool": types.boolean, "uint64": types.uint64}
 
 
@@ -97,10 +98,13 @@ RETURN_TYPES["tile"] = BareArray(RETURN_TYPES["lanes"], 2, "C")
 
 
 def tagged(builder: Any, instruction: Any, name: str) -> Any:
-    """Promise LLVM that `instruction` touches only memory that is always reached under `name`."""
+    """Promise LLVM that `instruction` touches only memory that is always reached under `name`.
+
+    `STRUCTURE` is also promised to stay as it is, even through a call that LLVM cannot see into.
+    """
     add, zero = builder.module.add_metadata, WORD(0)
     kind = add([name, add(["parts"]), zero])
-    instruction.set_metadata("tbaa", add([kind, kind, zero]))
+    instruction.set_metadata("tbaa", add([kind, kind, zero, WORD(int(name == STRUCTURE))]))
     return instruction
 
 
@@ -124,7 +128,7 @@ def _get_field(context: Any, builder: Any, part_type: PartType, part: Any, name:
     field, field_type = part_type.cls.fields[name], part_type.field_type(name)
 
     def load(cell_type: Any, extra: int = 0) -> Any:
-        tag = f"{part_type}.{name}" if isinstance(field, Scalar) else "structure"
+        tag = f"{part_type}.{name}" if isinstance(field, Scalar) else STRUCTURE
         return tagged(builder, builder.load(_cell(builder, part, field.offset + extra, cell_type)), tag)
 
     def address(pointee: Any) -> Any:
