@@ -9,15 +9,25 @@ from typing import NamedTuple
 
 from rl_envs.compiled import Array, compiled, separate
 from rl_envs.compiled.primitives import checks_indices, window
-from rl_envs.compiled.simd import broadcast, lanes, load, multiply_add, new_tile, registers, store, store_totals
+from rl_envs.compiled.simd import (
+    broadcast,
+    lanes,
+    load,
+    load_columns,
+    multiply_add,
+    new_tile,
+    registers,
+    store,
+    store_totals,
+)
 
 DEEP = 128  # rows of b at a time: a strip of that many stays in the cache
-ROOM = 16 * DEEP  # holds a copy of a strip that is no wider than a cache line
-FAR_APART, MANY_ROWS = 128, 16  # the least width and height at which that copy pays
+LINE, FAR_APART, MANY_ROWS = 16, 128, 16  # a copy of a strip pays if it is this narrow, `b` this wide and `c` this tall
+ROOM = 65 * DEEP  # holds such a copy, or a transposed one
 
 
 class Product(NamedTuple):
-    """c[i, j] = base[i, j] + Σₖ a[i, k] b[k, j], where `b` and `c` have rows of `width`.
+    """c[i, j] = base[i, j] + Σₖ a[i, k] b[k, j], for j below `width`. The rows of `c` are `c_stride` apart.
 
     a[i, k] is a[i × row_stride + k × stride]. `base` is `c` itself, or with a `base_stride` of 0 one row for all.
     """
@@ -31,6 +41,7 @@ class Product(NamedTuple):
     stride: int
     depth: int
     width: int
+    c_stride: int
 
 
 @compiled
@@ -66,7 +77,7 @@ def _packed_strip(p: Product, j: int, columns: int, room: Array) -> Strip:
 @compiled
 def _tile(p: Product, i: int, b: Strip, rows: int, columns: int, last: int, count: int) -> None:
     """`rows` by `columns` registers of `count` numbers each, from c[i, b.j] on. Rows after i + `last` repeat it."""
-    tile, base, a, c = new_tile(), i * p.base_stride + b.j, i * p.row_stride, i * p.width + b.j
+    tile, base, a, c = new_tile(), i * p.base_stride + b.j, i * p.row_stride, i * p.c_stride + b.j
     for r in range(rows):
         for v in range(columns):
             tile[r, v] = load(p.base, base + min(r, last) * p.base_stride + v * lanes(), count)
@@ -78,7 +89,7 @@ def _tile(p: Product, i: int, b: Strip, rows: int, columns: int, last: int, coun
                 tile[r, v] = multiply_add(factor, register, tile[r, v])
     for r in range(rows):
         for v in range(columns):
-            store(p.c, c + min(r, last) * p.width + v * lanes(), count, tile[r, v])
+            store(p.c, c + min(r, last) * p.c_stride + v * lanes(), count, tile[r, v])
 
 
 @compiled
@@ -90,7 +101,7 @@ def _tiles(p: Product, height: int, room: Array) -> None:
     if rows > 4 and tall > 0 and height - tall in (2, 3):  # two tiles of four rows cover more than one of six
         tall -= rows
     by_tiles = height - (height - tall) % 4
-    packs = columns * n * DEEP <= ROOM and p.width >= FAR_APART and height >= MANY_ROWS
+    packs = columns * n <= LINE and p.width >= FAR_APART and height >= MANY_ROWS
     for j in range(0, wide, columns * n):
         strip = _packed_strip(p, j, columns, room) if packs else _strip(p, j)
         for i in range(0, tall, rows):
@@ -117,15 +128,17 @@ def multiply(p: Product, height: int, room: Array) -> None:
     """Carry out the product for the first `height` rows of c. It may write over `ROOM` numbers in `room`."""
     _check_reach(p.a, (height - 1) * p.row_stride + (p.depth - 1) * p.stride + 1)
     _check_reach(p.b, p.depth * p.width)
-    _check_reach(p.c, height * p.width)
+    _check_reach(p.c, (height - 1) * p.c_stride + p.width)
     _check_reach(p.base, (height - 1) * p.base_stride + p.width)
     _check_reach(room, ROOM)
     base, base_stride = p.base, p.base_stride
     for k in range(0, p.depth, DEEP):
         a, b = window(p.a, k * p.stride, len(p.a) - k * p.stride), window(p.b, k * p.width, len(p.b) - k * p.width)
-        part = Product(p.c, base, base_stride, a, b, p.row_stride, p.stride, min(DEEP, p.depth - k), p.width)
+        part = Product(
+            p.c, base, base_stride, a, b, p.row_stride, p.stride, min(DEEP, p.depth - k), p.width, p.c_stride
+        )
         _tiles(part, height, room)
-        base, base_stride = p.c, p.width
+        base, base_stride = p.c, p.c_stride
 
 
 class Dots(NamedTuple):
@@ -162,12 +175,32 @@ def _dot_tile(d: Dots, i: int, j: int, rows: int) -> None:
         store_totals(d.c, (i + r) * d.width + j, d.width - j, tile[r])
 
 
+@compiled
+def _multiply_strips(d: Dots, height: int, room: Array) -> None:
+    """The same by `multiply`, on a transposed copy of four registers' worth of `b` at a time."""
+    tile, n, wide = new_tile(), lanes(), 4 * lanes()
+    zeros = window(room, d.depth * wide, wide)
+    for j in range(wide):
+        zeros[j] = 0
+    for j in range(0, d.width, wide):
+        for v in range(0, wide, n):
+            for k in range(0, d.depth, 4):
+                load_columns(d.b, (j + v) * d.depth + k, d.depth, tile[0])
+                for r in range(4):
+                    store(room, (k + r) * wide + v, n, tile[0, r])
+        c = window(d.c, j, len(d.c) - j)
+        multiply(Product(c, zeros, 0, d.a, room, d.depth, 1, d.depth, wide, d.width), height, room)
+
+
 @separate
-def multiply_transposed(d: Dots, height: int) -> None:
-    """Work out the first `height` rows of c."""
+def multiply_transposed(d: Dots, height: int, room: Array) -> None:
+    """Work out the first `height` rows of c. Adding up lanes would be a third of the work of many short products."""
     _check_reach(d.a, height * d.depth)
     _check_reach(d.b, d.width * d.depth)
     _check_reach(d.c, height * d.width)
+    if height >= MANY_ROWS and d.depth % 4 == d.width % (4 * lanes()) == 0 and (d.depth + 1) * 4 * lanes() <= ROOM:
+        _multiply_strips(d, height, room)
+        return
     rows = 4 if registers() > 16 else 3
     tall = height - height % rows
     for i in range(0, tall, rows):

@@ -137,12 +137,12 @@ class MLP(Approximator, trusted=True):
                     for j in range(n_out):
                         after[row * n_out + j] = weights[self.inputs[first + row] * n_out + j] + bias[j]
             elif self.is_head(layer):
-                multiply_transposed(Dots(after, before, weights, n_in, n_out), n)
+                multiply_transposed(Dots(after, before, weights, n_in, n_out), n, self.room)
                 for j in range(n_out):
                     for row in range(n):
                         after[row * n_out + j] += bias[j]
             else:
-                multiply(Product(after, bias, 0, before, weights, n_in, 1, n_in, n_out), n, self.room)
+                multiply(Product(after, bias, 0, before, weights, n_in, 1, n_in, n_out, n_out), n, self.room)
             if layer < n_layers - 1:
                 for row in range(first, first + n if self.layer_norm else 0):
                     kept = self.batch(self.normalized, layer + 1, row, 1)
@@ -157,9 +157,9 @@ class MLP(Approximator, trusted=True):
             n_in, n_out, weights = self.sizes[layer], self.sizes[layer + 1], self.layer(self.weights, layer)
             before, after = self.batch(self.deltas, layer, 0, n), self.batch(self.deltas, layer + 1, 0, n)
             if self.is_head(layer):
-                multiply(Product(before, self.zeros, 0, after, weights, n_out, 1, n_out, n_in), n, self.room)
+                multiply(Product(before, self.zeros, 0, after, weights, n_out, 1, n_out, n_in, n_in), n, self.room)
             else:
-                multiply_transposed(Dots(before, after, weights, n_out, n_in), n)
+                multiply_transposed(Dots(before, after, weights, n_out, n_in), n, self.room)
             self.activation.differentiate(self.batch(self.units, layer, first, n), before)
             for row in range(n if self.layer_norm else 0):
                 kept, factor = self.batch(self.normalized, layer, first + row, 1), self.norm_factors[layer, first + row]
@@ -173,15 +173,15 @@ class MLP(Approximator, trusted=True):
             n_in, n_out, into = self.sizes[layer], self.sizes[layer + 1], self.layer(gradient, layer)
             units, deltas = self.batch(self.units, layer, first, n), self.batch(self.deltas, layer + 1, 0, n)
             into_bias = window(into, n_in * n_out, n_out)
-            multiply(Product(into_bias, into_bias, 0, self.one, deltas, 0, 0, n, n_out), 1, self.room)
+            multiply(Product(into_bias, into_bias, 0, self.one, deltas, 0, 0, n, n_out, n_out), 1, self.room)
             if self.one_hot and layer == 0:
                 for row in range(n):
                     for j in range(n_out):
                         into[self.inputs[first + row] * n_out + j] += deltas[row * n_out + j]
             elif self.is_head(layer):
-                multiply(Product(into, into, n_in, deltas, units, 1, n_out, n, n_in), n_out, self.room)
+                multiply(Product(into, into, n_in, deltas, units, 1, n_out, n, n_in, n_in), n_out, self.room)
             else:
-                multiply(Product(into, into, n_out, units, deltas, 1, n_in, n, n_out), n_in, self.room)
+                multiply(Product(into, into, n_out, units, deltas, 1, n_in, n, n_out, n_out), n_in, self.room)
 
     @separate
     def ascend_products(self) -> None:

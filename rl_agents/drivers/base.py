@@ -52,7 +52,8 @@ class Driver:
         """`singles` are the single envs inside `env`, where they can be reached."""
         self.env, self.n_envs = env, checks.whole("the number of envs", n_envs, 1, checks.MAX_ENVS)
         self.singles, self.is_single = singles, isinstance(env, gym.Env)
-        self.env_id = getattr(getattr((singles or [env])[0].unwrapped, "__dict__", {}).get("spec"), "id", None)
+        spec = singles[0].unwrapped.spec if singles else getattr(env.unwrapped, "__dict__", {}).get("spec")
+        self.env_id = getattr(spec, "id", None)
         self.successes: deque[Any] = deque(maxlen=0)
         self.movement = MovementDetector(env.unwrapped, singles)
 
@@ -104,6 +105,14 @@ class Driver:
     def step(self, runner: "StepwiseRunner", report: bool) -> VectorStep | None:
         """Take the runner's actions, and give it the results. With `report`, also return them."""
         raise NotImplementedError
+
+    def run(self, runner: "StepwiseRunner", rounds: int) -> int:
+        """Step, and have the runner learn and choose, up to that many times. Return its status."""
+        for _ in range(rounds):
+            self.step(runner, False)
+            if status := runner.learn_and_choose():
+                break
+        return status
 
     def read_last_info(self, runner: "StepwiseRunner", i: int, info: Any) -> None:
         """Take what the last `info` of an episode says. As in SB3, a wrapper's record of the return comes first."""

@@ -71,6 +71,7 @@ class MovementDetector:
 
     Any other env is watched for calls while a callback runs, since a callback may edit it without moving it. Between
     calls of `learn` its attributes are compared, since all that a false alarm costs there is one new episode.
+    A known env's `__dict__` is left alone: once it has been asked for, Python reads the env's attributes more slowly.
     """
 
     def __init__(self, inner: Any, singles: list[Any]) -> None:
@@ -81,7 +82,7 @@ class MovementDetector:
         self._drawing = [env for env in foreign if type(env).reset.__module__.startswith("gymnasium.envs.")]
         self._unknown = [env for env in foreign if env not in self._drawing] if singles else [inner]
         known = [env.unwrapped for env in singles if env.unwrapped not in self._unknown]
-        self._stateful = [(env, "s" if "P" in vars(env) else "state") for env in known]
+        self._stateful = [(env, "s" if hasattr(env, "P") else "state") for env in known]
         self._states: list[bytes] = []
         self._tripwires: list[_Tripwire] = []
         self._inner, self._reset_infos = inner, None if singles else getattr(inner, "reset_infos", None)
@@ -98,7 +99,8 @@ class MovementDetector:
 
     def was_edited(self) -> bool:
         """Whether the state of a known env has been assigned to since the last call."""
-        before, self._states = self._states, [np.asarray(vars(env).get(name)).tobytes() for env, name in self._stateful]
+        before = self._states
+        self._states = [np.asarray(getattr(env, name, None)).tobytes() for env, name in self._stateful]
         return before != self._states
 
     def full_position(self) -> list[Any]:

@@ -62,14 +62,9 @@ class PlainDriver(Driver):
             if report:
                 info = info | {"TimeLimit.truncated": bool(truncated and not terminated)}
             if terminated or truncated:
-                if "episode" in info or "is_success" in info:
-                    self.read_last_info(runner, i, info)
                 if report:
                     info["terminal_observation"] = observation
-                observation, first_info = env.reset()
-                runner.reset(i, observation, _mask(env, first_info, source))
-                if not self.is_single:
-                    self.env.reset_infos[i] = first_info
+                observation = self._restart(runner, i, env, info)
             if report:
                 results.append((observation, runner.rewards[i], bool(terminated or truncated), info))
         if not report:
@@ -80,3 +75,19 @@ class PlainDriver(Driver):
         return VectorStep(
             runner.observations.stack(observations), np.array(rewards, np.float32), np.array(dones), infos
         )
+
+    def run(self, runner: "StepwiseRunner", rounds: int) -> int:
+        if len(self.numbered) > 1 or runner.mask_source:
+            return super().run(runner, rounds)
+        env = self.numbered[0][1]
+        return runner.step_alone(env, rounds, lambda info: self._restart(runner, 0, env, info))
+
+    def _restart(self, runner: "StepwiseRunner", i: int, env: Any, last_info: Any) -> Any:
+        """Begin env i's next episode, and return its first observation."""
+        if "episode" in last_info or "is_success" in last_info:
+            self.read_last_info(runner, i, last_info)
+        observation, info = env.reset()
+        runner.reset(i, observation, _mask(env, info, runner.mask_source))
+        if not self.is_single:
+            self.env.reset_infos[i] = info
+        return observation

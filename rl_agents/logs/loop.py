@@ -13,7 +13,7 @@ from rl_agents.loops.interaction import SLICE, Interaction, Loop
 from rl_agents.loops.learner import Learner
 from rl_agents.loops.stepwise import STEPS_PER_CHECK
 from rl_envs.compiled import Array, Kernel
-from rl_envs.compiled.primitives import processor_seconds
+from rl_envs.compiled.primitives import seconds_now
 
 MOST_PASSES = 100_000
 TOLERANCE = 1e-8  # as a share of the largest weight
@@ -35,11 +35,11 @@ class LogLoop(Loop, trusted=True):
 
     def run(self) -> None:
         """Run for a slice of time, or to either limit."""
-        deadline = processor_seconds() + SLICE
+        deadline = seconds_now() + SLICE
         while self.learn_batch(deadline) and self.row < len(self.rewards) and not self.must_stop():
             self.learn(self.row)
             self.row += 1
-            if self.row % STEPS_PER_CHECK == 0 and processor_seconds() > deadline:
+            if self.row % STEPS_PER_CHECK == 0 and seconds_now() > deadline:
                 return
 
     def learn(self, i: int) -> None:

@@ -24,7 +24,8 @@ def driver_of(env: Any) -> Driver:
     """The driver for an id, an env or a vector env."""
     if isinstance(env, str):
         env = make_renderable(env)
-    env = getattr(env, "__dict__", {}).get("only_env", env)  # what `get_env` gave stands for the env inside it
+    if not isinstance(env, gym.Env):  # what `get_env` gave stands for the env inside it
+        env = getattr(env, "__dict__", {}).get("only_env", env)
     if old_gym.is_old_env(env):
         env = old_gym.through_shimmy(env)
     if isinstance(env, gym.Env):

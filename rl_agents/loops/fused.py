@@ -6,7 +6,7 @@ from rl_agents.experience import Column, Rows, States
 from rl_agents.loops.interaction import SLICE, Interaction, Loop
 from rl_agents.loops.true_state import Gaps, Starts
 from rl_envs.compiled import Array, Part
-from rl_envs.compiled.primitives import processor_seconds
+from rl_envs.compiled.primitives import seconds_now
 from rl_envs.compiled.random import PCG64
 from rl_envs.dynamics import Dynamics
 
@@ -92,13 +92,13 @@ class FusedLoop(Loop, trusted=True):
 
     def run(self) -> None:
         """Run to a limit, or for a slice of time."""
-        checked, check_at = processor_seconds(), self.clock.steps + self.steps_per_check
+        checked, check_at = seconds_now(), self.clock.steps + self.steps_per_check
         deadline = checked + SLICE
         for i in range(len(self.simulators)):
             self.simulators[i].look_again()
         while self.learn_batch(deadline) and not self.must_stop():
             if self.clock.steps >= check_at:
-                before, checked = checked, processor_seconds()
+                before, checked = checked, seconds_now()
                 if checked - before > SECONDS_PER_CHECK:
                     self.steps_per_check = (self.steps_per_check + 1) >> 1
                 elif self.steps_per_check < MOST_STEPS_PER_CHECK:

@@ -13,7 +13,7 @@ from rl_agents.rules.average_reward import Gain
 from rl_agents.rules.base import Rule
 from rl_agents.schedules import Clock
 from rl_envs.compiled import Array, Derived, Part, Scratch
-from rl_envs.compiled.primitives import processor_seconds
+from rl_envs.compiled.primitives import seconds_now
 
 SLICE = 0.05  # compiled code returns to Python after this many seconds, so that Ctrl-C is heard
 LOG_SIZE = 32_768
@@ -133,6 +133,6 @@ class Loop(Part, trusted=True):
         """Work on the rule's batch. Return whether that finished in time."""
         while self.rule.batch_ready():
             self.rule.learn_batch()
-            if processor_seconds() > deadline:
+            if seconds_now() > deadline:
                 return False
         return True

@@ -1,7 +1,9 @@
 """The stepwise loop: Python steps any env, and makes one compiled call for each step."""
 
+import functools
 import math
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from rl_agents.loops.interaction import SLICE, Interaction, Loop
 from rl_agents.rules.base import ActionValueRule
 from rl_agents.sb3.monitors import ROUNDING
 from rl_envs.compiled import Array, Kernel, Part
-from rl_envs.compiled.primitives import processor_seconds
+from rl_envs.compiled.primitives import seconds_now
 
 if TYPE_CHECKING:
     from rl_agents.loops.learner import Learner
@@ -52,7 +54,7 @@ class StepwiseLoop(Loop, trusted=True):
             for i in range(len(self.interactions)):
                 self.update(self.interactions[i], i, buffer.events[i])
                 buffer.events[i] = 0
-        if tasks & LEARN_BATCH and self.rule.batch_ready() and not self.learn_batch(processor_seconds() + SLICE):
+        if tasks & LEARN_BATCH and self.rule.batch_ready() and not self.learn_batch(seconds_now() + SLICE):
             return PAUSED
         if tasks & CHOOSE:
             if self.must_stop():
@@ -104,7 +106,8 @@ class StepwiseRunner:
         shared: dict[str, Any] = dict(rule=learner.rule, clock=learner.clock, log=learner.log)
         self.loop = StepwiseLoop(interactions=learner.interactions, buffer=buffer, **shared)
         self._work, self._only_x = Kernel(self.loop, "work").call, states.only_x
-        self._read = states.reader.for_learning()
+        self.learn_and_choose = functools.partial(self._work, UPDATE | LEARN_BATCH | CHOOSE)
+        self._read, self._takes_as_given = states.reader.for_learning(), states.only_x and states.reader.unchanged
         self.events, self.rewards = _fast(buffer.events), _fast(buffer.rewards)
         self._next_xs, self._first_xs = _fast(buffer.next_states.xs.data), _fast(buffer.first_states.xs.data)
         self.chosen = (
@@ -171,16 +174,41 @@ class StepwiseRunner:
     def run(self, driver: Driver, stop_steps: int, stop_episodes: int) -> None:
         """Run for a slice of time, or to either limit."""
         self.loop.stop_steps, self.loop.stop_episodes = stop_steps, stop_episodes
-        work, step, deadline = self._work, driver.step, time.monotonic() + SLICE
-        status = work(LEARN_BATCH | CHOOSE)
+        deadline, status = time.monotonic() + SLICE, self._work(LEARN_BATCH | CHOOSE)
         while not status:
-            for _ in range(STEPS_PER_CHECK):
-                step(self, False)
-                if status := work(UPDATE | LEARN_BATCH | CHOOSE):
-                    break
+            status = driver.run(self, STEPS_PER_CHECK)
             if time.monotonic() > deadline:
                 self.loop.stop_steps = 0
         self._check(status)
+
+    def step_alone(self, env: Any, rounds: int, restart: Callable[[Any], Any]) -> int:
+        """`Driver.run` for one env without masks, with as little Python as can be. `restart` is given the last info.
+
+        A memoryview refuses an observation or a reward of another type or shape. From then on, `stepped` reads them.
+        """
+        chosen, rewards, events, learn_and_choose = self.chosen, self.rewards, self.events, self.learn_and_choose
+        copy_action = self.buffer.actions.data[0].copy if self._is_clipped else None
+        n_rows = self.states.forms.x.limit
+        xs, place = (self._next_xs, 0) if self.states.forms.x.length is None else (self._next_xs[0].data, slice(None))
+        for _ in range(rounds):
+            observation, reward, terminated, truncated, info = env.step(copy_action() if copy_action else chosen[0])
+            if terminated or truncated or not self._takes_as_given:
+                self.stepped(0, observation, reward, terminated, truncated)
+                if terminated or truncated:
+                    restart(info)
+            else:
+                try:
+                    xs[place], rewards[0] = observation, reward
+                    if n_rows and not 0 <= xs[0] < n_rows:
+                        raise ValueError
+                    events[0] = STEPPED
+                except (TypeError, ValueError):
+                    self._takes_as_given = False
+                if not self._takes_as_given:
+                    self.stepped(0, observation, reward, False, False)
+            if status := learn_and_choose():
+                break
+        return status
 
     def work(self, tasks: int) -> bool:
         """Have the rule do these tasks. Return whether it did all of them."""

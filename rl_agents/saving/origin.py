@@ -12,7 +12,7 @@ from rl_envs.wrappers import only_watches, time_limit, wrappers_of
 
 def env_settings(env: Any) -> dict[str, Any] | None:
     """What `gym.make` needs besides the id to make `env` again, or None if that is more than numbers and text."""
-    spec = vars(env.unwrapped).get("spec")
+    spec = env.unwrapped.spec
     if spec is None or spec.id not in gym.registry or not all(map(only_watches, wrappers_of(env))):
         return None
     usual = gym.registry[spec.id]

@@ -20,11 +20,11 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from rl_envs.compiled import cache
+from rl_envs.compiled.calling import built_in_function
 from rl_envs.compiled.part import Layout, Part
 from rl_envs.compiled.users_code import Description, lineage, users_code_in
 from rl_envs.garbage import no_garbage_collection
 
-C_TYPES: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
 FAILED = -(2**63)
 _lock = threading.Lock()
 _engines: list[Any] = []  # they own the memory that the code runs from
@@ -45,6 +45,11 @@ class CompileError(TypeError):
     """A method uses Python that Numba cannot compile."""
 
 
+class _Address(int):
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise TypeError("a compiled call cannot be copied, since it would still work on the original's memory")
+
+
 class Kernel:
     """`Kernel(part, "method").call(*numbers)` runs `part.method(*numbers)` as machine code.
 
@@ -63,7 +68,7 @@ class Kernel:
             with _lock:
                 layout, checked = part.layout(), switched_on("NUMBA_BOUNDSCHECK")
                 function = _function(layout, method, long_running, checked, users_code_in(layout))
-            self.call = functools.partial(function, ctypes.c_void_p(part.address))
+            self.call = functools.partial(function, _Address(part.address))
             vars(self.call)["part"] = part  # whoever keeps only `call` keeps the memory that it works on
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,28 +96,28 @@ def _function(
     parameters = list(inspect.signature(getattr(layout.cls, method)).parameters.values())[1:]
     arguments = tuple(getattr(p.annotation, "__name__", p.annotation) for p in parameters)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-    code = _object_file(layout, method, arguments, checked, users_code)
+    code = _object_file(layout, method, arguments, long_running, checked, users_code)
     if sys.platform == "win32":
         _bind_pythons_maths()
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
     _engines.append(engine)
-
-    prototype = ctypes.CFUNCTYPE if long_running else ctypes.PYFUNCTYPE
-    signature = prototype(ctypes.c_int64, ctypes.c_void_p, *(C_TYPES[name] for name in arguments))
-    function = signature(engine.get_function_address("entry"))
+    function = built_in_function(engine, code, method)
     if checked or users_code:
-        function.errcheck = functools.partial(_raise_failure, engine.get_global_value_address("failure"))
+        return functools.partial(_raise_failure, engine.get_global_value_address("failure"), function)
     return function
 
 
 def _object_file(
-    layout: Layout, method: str, arguments: tuple[str, ...], checked: bool, users_code: tuple[Any, ...]
+    layout: Layout,
+    method: str,
+    arguments: tuple[str, ...],
+    long_running: bool,
+    checked: bool,
+    users_code: tuple[Any, ...],
 ) -> bytes:
     """The machine code, from the cache if it is there. An entry's first byte says whether it needs Numba's helpers."""
     modules = {str(getattr(thing, "__module__", "")) for thing in (*lineage(layout), *users_code)}
     users = Description(layout)
-    key = cache.fingerprint(modules, layout, method, checked, users.text, _toolchain())
+    key = cache.fingerprint(modules, layout, method, long_running, checked, users.text, _toolchain())
     if entry := cache.read(key):
         if entry[0]:
             from rl_envs.compiled.lowering import start_numba
@@ -126,7 +131,7 @@ def _object_file(
     def compile_() -> bytes:
         from rl_envs.compiled.lowering import machine_code
 
-        made = machine_code(layout, method, arguments, checked, users_code)
+        made = machine_code(layout, method, arguments, long_running, checked, users_code)
         if made.portable and users.unclear.isdisjoint(made.functions):
             cache.write(key, bytes([made.needs_numba]) + made.code)
         return made.code
@@ -145,9 +150,9 @@ def _bind_pythons_maths() -> None:
             llvm.add_symbol(name, address)
 
 
-def _raise_failure(address: int, result: Any, *_: Any) -> Any:
-    """Raise the exception that compiled code recorded: Numba keeps its class and arguments among the constants."""
-    if result != FAILED:
+def _raise_failure(address: int, function: Callable[..., int], *numbers: float) -> int:
+    """Call `function`, and raise any exception that it records. Numba keeps its class and arguments as constants."""
+    if (result := function(*numbers)) != FAILED:
         return result
     record = ctypes.c_void_p.from_address(address).value or 0
     data, length = ctypes.c_void_p.from_address(record).value or 0, ctypes.c_int32.from_address(record + 8).value

@@ -25,6 +25,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.core.untyped_passes import TranslateByteCode
 from numba.extending import infer_getattr
 
+from rl_envs.compiled.calling import PYTHONS_FUNCTIONS, define_call
 from rl_envs.compiled.functions import TREATMENTS, Treatment
 from rl_envs.compiled.kernel import FAILED, CompileError, target_machine
 from rl_envs.compiled.part import Layout
@@ -225,7 +226,7 @@ class PartAttributes(AttributeTemplate):
 
 
 class MachineCode(NamedTuple):
-    """An object file that exports `entry` and `failure`."""
+    """An object file that exports `call` and `failure`."""
 
     code: bytes
     needs_numba: bool
@@ -245,7 +246,12 @@ def start_numba() -> None:
 
 @global_compiler_lock
 def machine_code(
-    layout: Layout, method: str, arguments: tuple[str, ...], checked: bool, users_code: tuple[Any, ...]
+    layout: Layout,
+    method: str,
+    arguments: tuple[str, ...],
+    long_running: bool,
+    checked: bool,
+    users_code: tuple[Any, ...],
 ) -> MachineCode:
     global _users_code
     if users_code and users_code != _users_code:
@@ -260,7 +266,9 @@ def machine_code(
             _announce(helper)
     checked = checked or not _exposed(layout).isdisjoint(users_code)  # a guard checks its own code
     result = _lower(getattr(layout.cls, method), (PartType(layout), *map(SCALAR_TYPES.get, arguments)), checked)
-    module = llvm.parse_assembly(str(_entry(result)))
+    entry = _entry(result)
+    define_call(entry, arguments, long_running)
+    module = llvm.parse_assembly(str(entry.module))
     ours, numbas = _libraries(result.library)
     numbas = [library._get_module_for_linking() for library in numbas]
     # Numba's own libraries come last: linking drops whatever of them is not yet called.
@@ -269,7 +277,7 @@ def machine_code(
     foreign = any(re.match("_ZN(?!5numba)", each.name) for piece in numbas for each in piece.functions)
     has_addresses = any(symbol.name.startswith("numba.dynamic.globals") for symbol in module.global_variables)
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name not in ("entry", "failure"):
+        if not symbol.is_declaration and symbol.name not in ("call", "failure"):
             symbol.linkage = "internal"
     machine = target_machine()
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
@@ -277,7 +285,7 @@ def machine_code(
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     needs = [symbol.name for symbol in (*module.functions, *module.global_variables) if symbol.is_declaration]
-    needs_numba = any(re.match("_?(numba|NRT|Py)", name) for name in needs)
+    needs_numba = any(re.match("_?(numba|NRT|Py)", name) for name in needs if name not in PYTHONS_FUNCTIONS)
     functions = [library.function for library in ours]
     return MachineCode(machine.emit_object(module), needs_numba, not (foreign or has_addresses), functions)
 
@@ -295,7 +303,7 @@ def _entry(result: Any) -> Any:
         builder.ret(WORD(FAILED))
     returned = signature.return_type
     builder.ret(WORD(0) if returned == types.none else TARGET.cast(builder, value, returned, types.int64))
-    return module
+    return entry
 
 
 def _libraries(root: Pieces) -> tuple[list[Pieces], list[Any]]:

@@ -135,19 +135,28 @@ def multiply_high(a: np.uint64, b: np.uint64) -> np.uint64:
     return np.uint64(int(a) * int(b) >> 64)
 
 
-def _emit_processor_seconds(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _emit_seconds_now(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     from llvmlite import ir
     from numba.core import cgutils
 
-    bits, ticks_per_second = (32, 1e3) if sys.platform == "win32" else (64, 1e6)
-    clock = cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(bits), []), "clock")
-    return builder.fdiv(builder.uitofp(builder.call(clock, []), ir.DoubleType()), ir.DoubleType()(ticks_per_second))
+    def call(name: str, *values: Any) -> Any:
+        kind = ir.FunctionType(cgutils.int32_t, [value.type for value in values])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    def seconds(ticks: Any, per_second: float) -> Any:
+        return builder.fdiv(builder.uitofp(ticks, ir.DoubleType()), ir.DoubleType()(per_second))
+
+    if sys.platform == "win32":
+        return seconds(call("clock"), 1e3)
+    place = cgutils.alloca_once(builder, ir.ArrayType(ir.IntType(64), 2))
+    call("clock_gettime", cgutils.int32_t(time.CLOCK_MONOTONIC), place)
+    return builder.fadd(*map(seconds, cgutils.unpack_tuple(builder, builder.load(place)), (1.0, 1e9)))
 
 
-@primitive("float", _emit_processor_seconds)
-def processor_seconds() -> float:
-    """Processor time since some fixed moment."""
-    return time.process_time()
+@primitive("float", _emit_seconds_now)
+def seconds_now() -> float:
+    """The time since some fixed moment. Unlike processor time, it is read without a system call."""
+    return time.monotonic()
 
 
 @functools.cache

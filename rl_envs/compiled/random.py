@@ -54,7 +54,7 @@ class Random(Part, trusted=True):
         return _unit_interval(self.bits())
 
     def happens(self, chance: float) -> bool:
-        """`random() < chance`. Compared as whole numbers, the answer comes sooner, so a wrong guess of it costs less."""
+        """`random() < chance`. Whole numbers give the answer sooner, so a wrong guess of it costs less."""
         return int(np.int64(self.bits() >> U64(11))) < math.ceil(chance * 2.0**53)
 
     def below(self, n: int) -> int:

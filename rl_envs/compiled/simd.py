@@ -67,6 +67,12 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(list(picks)))
 
 
+def _halves(builder: Any, first: Any, second: Any, *picks: int) -> list[Any]:
+    """Within each group of four lanes of two registers, those that are picked, and those two places further on."""
+    groups = range(0, first.type.count, 4)
+    return [_shuffle(builder, first, second, [g + pick + shift for g in groups for pick in picks]) for shift in (0, 2)]
+
+
 def _spread(builder: Any, scalar: Any, length: int) -> Any:
     from llvmlite import ir
 
@@ -109,6 +115,33 @@ def load(array: Array, start: int, count: int) -> Array:
     return register
 
 
+def _emit_load_columns(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Each group of four lanes is transposed by itself, since that is where shuffles are cheap."""
+    from llvmlite import ir
+    from numba.core import cgutils
+
+    def rows(first: int, count: int) -> Any:
+        """Four numbers from each of `count` rows that are four apart."""
+        if count > 1:
+            return _shuffle(builder, rows(first, count // 2), rows(first + 2 * count, count // 2), range(4 * count))
+        place = builder.gep(corner, [builder.mul(args[2], args[2].type(first))])
+        return builder.load(builder.bitcast(place, ir.VectorType(ir.FloatType(), 4).as_pointer()), align=4)
+
+    n, corner = target_lanes(), _address(context, builder, signature, args)
+    a, b, c, d = (rows(first, n // 4) for first in range(4))
+    pairs = zip(_halves(builder, a, b, 0, n, 1, n + 1), _halves(builder, c, d, 0, n, 1, n + 1), strict=True)
+    row = context.make_array(signature.args[3])(context, builder, args[3]).data
+    for k, column in enumerate(column for pair in pairs for column in _halves(builder, *pair, 0, 1, n, n + 1)):
+        builder.store(column, cgutils.gep(builder, row, k))
+    return context.get_dummy_value()
+
+
+@primitive("none", _emit_load_columns)
+def load_columns(array: Array, start: int, stride: int, row: Array) -> None:
+    """Put four columns of a matrix, each `lanes()` long, in a tile's `row`. The matrix's rows are `stride` apart."""
+    row[:4] = array[start + np.arange(4)[:, None] + stride * np.arange(PYTHON_LANES)]
+
+
 def _emit_broadcast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _spread(builder, builder.load(_address(context, builder, signature, args)), target_lanes())
 
@@ -143,8 +176,7 @@ def _emit_store_totals(context: Any, builder: Any, signature: Any, args: Any) ->
 
     def fold(first: Any, second: Any, *picks: int) -> Any:
         """Within each group of four lanes, which is where shuffles are cheap, add those picked to the rest."""
-        halves = ([group + pick + shift for group in range(0, n, 4) for pick in picks] for shift in (0, 2))
-        return builder.fadd(*(_shuffle(builder, first, second, half) for half in halves))
+        return builder.fadd(*_halves(builder, first, second, *picks))
 
     n, row = target_lanes(), context.make_array(signature.args[3])(context, builder, args[3]).data
     a, b, c, d = (builder.load(cgutils.gep(builder, row, k)) for k in range(4))

@@ -1,5 +1,7 @@
 """The matrix products against NumPy. test_widths.py repeats this at other widths of register."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -18,11 +20,11 @@ class Products(Part):
 
     def run(self, form: int, height: int, depth: int, width: int) -> None:
         if form == 0:
-            multiply(Product(self.c, self.bias, 0, self.a, self.b, depth, 1, depth, width), height, self.room)
+            multiply(Product(self.c, self.bias, 0, self.a, self.b, depth, 1, depth, width, width), height, self.room)
         elif form == 1:
-            multiply(Product(self.c, self.c, width, self.a, self.b, 1, height, depth, width), height, self.room)
+            multiply(Product(self.c, self.c, width, self.a, self.b, 1, height, depth, width, width), height, self.room)
         else:
-            multiply_transposed(Dots(self.c, self.a, self.b, depth, width), height)
+            multiply_transposed(Dots(self.c, self.a, self.b, depth, width), height, self.room)
 
 
 def check(compiled, shapes):
@@ -47,7 +49,8 @@ def check(compiled, shapes):
 
 def many_shapes():
     edges = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 128, 150, 200]
-    return np.random.default_rng(1).choice(edges, (300, 3)).tolist()
+    whole_strips = itertools.product([15, 16, 17, 64], [4, 60, 64, 128, 132, 256, 260], [16, 32, 64, 128, 192])
+    return [*np.random.default_rng(1).choice(edges, (300, 3)).tolist(), *whole_strips]
 
 
 def test_compiled():
@@ -55,7 +58,7 @@ def test_compiled():
 
 
 def test_as_python():
-    check(False, [(1, 1, 1), (5, 17, 70), (7, 3, 2), (4, 32, 64), (9, 40, 390)])
+    check(False, [(1, 1, 1), (5, 17, 70), (7, 3, 2), (4, 32, 64), (9, 40, 390), (17, 12, 256)])
 
 
 @pytest.mark.parametrize(
