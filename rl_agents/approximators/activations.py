@@ -11,19 +11,18 @@ F32 = np.float32
 
 
 @compiled
-def _cubic(x: np.float32, a: float | np.float32, b: float, c: float, d: float) -> np.float32:
+def _cubic(x: np.float32, a: float, b: float, c: float, d: float) -> np.float32:
     return fma(fma(fma(F32(a), x, F32(b)), x, F32(c)), x, F32(d))
 
 
 @compiled
 def tanh(x: np.float32) -> np.float32:
-    """Within 4e-7 of tanh, and in SIMD. A rational fit, with the coefficients that Eigen and XLA use."""
+    """Within 4e-7 of tanh, and in SIMD. A rational fit, with the coefficients that Eigen uses."""
     x = F32(7.9) if x > F32(7.9) else x
     x = F32(-7.9) if x < F32(-7.9) else x
     s = x * x
-    high = _cubic(s, -2.76076847742355e-16, 2.00018790482477e-13, -8.60467152213735e-11, 5.12229709037114e-08)
-    top = _cubic(s, high, 1.48572235717979e-05, 6.37261928875436e-04, 4.89352455891786e-03)
-    return x * top / _cubic(s, 1.19825839466702e-06, 1.18534705686654e-04, 2.26843463243900e-03, 4.89352518554385e-03)
+    top = fma(_cubic(s, 1.394553628e-8, 2.102733560e-5, 3.520756727e-3, 1.340216100e-1), x * s, x)
+    return top / fma(_cubic(s, 8.015776984e-7, 3.326951409e-4, 2.597254514e-2, 4.673548340e-1), s, F32(1))
 
 
 class Activation(Part, trusted=True):

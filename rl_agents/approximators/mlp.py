@@ -137,7 +137,10 @@ class MLP(Approximator, trusted=True):
                     for j in range(n_out):
                         after[row * n_out + j] = weights[self.inputs[first + row] * n_out + j] + bias[j]
             elif self.is_head(layer):
-                multiply_transposed(Dots(after, before, weights, n_in, n_out), n, self.room)
+                if n_out == 1:  # a column is laid out as a row is, and as a row it fills the tiles
+                    multiply_transposed(Dots(after, weights, before, n_in, n), 1, self.room)
+                else:
+                    multiply_transposed(Dots(after, before, weights, n_in, n_out), n, self.room)
                 for j in range(n_out):
                     for row in range(n):
                         after[row * n_out + j] += bias[j]

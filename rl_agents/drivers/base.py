@@ -106,13 +106,12 @@ class Driver:
         """Take the runner's actions, and give it the results. With `report`, also return them."""
         raise NotImplementedError
 
-    def run(self, runner: "StepwiseRunner", rounds: int) -> int:
-        """Step, and have the runner learn and choose, up to that many times. Return its status."""
-        for _ in range(rounds):
+    def run(self, runner: "StepwiseRunner") -> int:
+        """Step, and have the runner learn and choose, until it does not go on. Return its status."""
+        while True:
             self.step(runner, False)
             if status := runner.learn_and_choose():
-                break
-        return status
+                return status
 
     def read_last_info(self, runner: "StepwiseRunner", i: int, info: Any) -> None:
         """Take what the last `info` of an episode says. As in SB3, a wrapper's record of the return comes first."""

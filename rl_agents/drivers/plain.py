@@ -76,11 +76,11 @@ class PlainDriver(Driver):
             runner.observations.stack(observations), np.array(rewards, np.float32), np.array(dones), infos
         )
 
-    def run(self, runner: "StepwiseRunner", rounds: int) -> int:
+    def run(self, runner: "StepwiseRunner") -> int:
         if len(self.numbered) > 1 or runner.mask_source:
-            return super().run(runner, rounds)
+            return super().run(runner)
         env = self.numbered[0][1]
-        return runner.step_alone(env, rounds, lambda info: self._restart(runner, 0, env, info))
+        return runner.step_alone(env, lambda info: self._restart(runner, 0, env, info))
 
     def _restart(self, runner: "StepwiseRunner", i: int, env: Any, last_info: Any) -> Any:
         """Begin env i's next episode, and return its first observation."""

@@ -2,8 +2,8 @@
 
 import functools
 import math
-import time
 from collections.abc import Callable
+from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rl_agents.loops.learner import Learner
 
 STEPPED, TERMINATED, TRUNCATED, RESET = 1, 2, 4, 8  # what happened to an env
-UPDATE, LEARN_BATCH, CHOOSE = 1, 2, 4  # what to do about it
+UPDATE, LEARN_BATCH, CHOOSE, NEW_SLICE = 1, 2, 4, 8  # what to do about it
 GO_ON, PAUSED, BAD_REWARD, BAD_OBSERVATION = range(4)
 STEPS_PER_CHECK = 64  # of the time
 
@@ -42,9 +42,13 @@ class StepBuffer(Part, trusted=True):
 class StepwiseLoop(Loop, trusted=True):
     interactions: list[Interaction]
     buffer: StepBuffer
+    deadline: float = 0.0  # of the slice that `NEW_SLICE` began
+    rounds: int = 0
 
     def work(self, tasks: int) -> int:
         buffer = self.buffer
+        if tasks & NEW_SLICE:
+            self.deadline, self.rounds = seconds_now() + SLICE, 0
         if tasks & UPDATE:
             for i in range(len(self.interactions)):
                 if buffer.events[i] & STEPPED and not math.isfinite(buffer.rewards[i]):
@@ -54,10 +58,11 @@ class StepwiseLoop(Loop, trusted=True):
             for i in range(len(self.interactions)):
                 self.update(self.interactions[i], i, buffer.events[i])
                 buffer.events[i] = 0
-        if tasks & LEARN_BATCH and self.rule.batch_ready() and not self.learn_batch(seconds_now() + SLICE):
+        if tasks & LEARN_BATCH and self.rule.batch_ready() and not self.learn_batch(self.deadline):
             return PAUSED
         if tasks & CHOOSE:
-            if self.must_stop():
+            self.rounds += 1
+            if self.must_stop() or (self.rounds % STEPS_PER_CHECK == 0 and seconds_now() > self.deadline):
                 return PAUSED
             for i in range(len(self.interactions)):
                 if not buffer.awaits_reset[i]:
@@ -90,7 +95,7 @@ class StepwiseRunner:
         self.learner, self.states, self.observations = learner, states, states.observations
         self.mask_source, self.awaits_reset = states.mask_source, learner.awaits_reset
         actions = states.actions
-        self._is_clipped = states.chosen is None and actions.is_plain_vector
+        self._is_clipped = self._lends_action = states.chosen is None and actions.is_plain_vector
         self.buffer = buffer = StepBuffer(
             events=np.zeros(n, np.int64),
             rewards=np.zeros(n),
@@ -174,45 +179,56 @@ class StepwiseRunner:
     def run(self, driver: Driver, stop_steps: int, stop_episodes: int) -> None:
         """Run for a slice of time, or to either limit."""
         self.loop.stop_steps, self.loop.stop_episodes = stop_steps, stop_episodes
-        deadline, status = time.monotonic() + SLICE, self._work(LEARN_BATCH | CHOOSE)
-        while not status:
-            status = driver.run(self, STEPS_PER_CHECK)
-            if time.monotonic() > deadline:
-                self.loop.stop_steps = 0
-        self._check(status)
+        if self.work(LEARN_BATCH | CHOOSE):
+            self._check(driver.run(self))
 
-    def step_alone(self, env: Any, rounds: int, restart: Callable[[Any], Any]) -> int:
+    def step_alone(self, env: Any, restart: Callable[[Any], Any]) -> int:
         """`Driver.run` for one env without masks, with as little Python as can be. `restart` is given the last info.
 
-        A memoryview refuses an observation or a reward of another type or shape. From then on, `stepped` reads them.
+        It takes two short cuts, each until the env rules it out. Observations and rewards go straight into memoryviews,
+        which refuse another type or shape. And an action's array is used again, if the env has kept no hold of it.
         """
         chosen, rewards, events, learn_and_choose = self.chosen, self.rewards, self.events, self.learn_and_choose
-        copy_action = self.buffer.actions.data[0].copy if self._is_clipped else None
-        n_rows = self.states.forms.x.limit
-        xs, place = (self._next_xs, 0) if self.states.forms.x.length is None else (self._next_xs[0].data, slice(None))
-        for _ in range(rounds):
-            observation, reward, terminated, truncated, info = env.step(copy_action() if copy_action else chosen[0])
-            if terminated or truncated or not self._takes_as_given:
-                self.stepped(0, observation, reward, terminated, truncated)
+        form, takes_as_given = self.states.forms.x, self._takes_as_given
+        xs, place = (self._next_xs, 0) if form.length is None else (self._next_xs[0].data, slice(None))
+        n_rows, lent = form.limit, self._move_action() if self._lends_action else None
+        holders = getrefcount(lent)
+        try:
+            while True:
+                observation, reward, terminated, truncated, info = env.step(chosen[0] if lent is None else lent)
+                if lent is not None and getrefcount(lent) > holders:
+                    lent, self._lends_action = None, False
+                    self._move_action()
                 if terminated or truncated:
+                    self.stepped(0, observation, reward, terminated, truncated)
                     restart(info)
-            else:
-                try:
-                    xs[place], rewards[0] = observation, reward
-                    if n_rows and not 0 <= xs[0] < n_rows:
-                        raise ValueError
-                    events[0] = STEPPED
-                except (TypeError, ValueError):
-                    self._takes_as_given = False
-                if not self._takes_as_given:
+                elif takes_as_given:
+                    try:
+                        xs[place], rewards[0] = observation, reward
+                        if n_rows and not 0 <= xs[0] < n_rows:
+                            raise ValueError
+                        events[0] = STEPPED
+                    except (TypeError, ValueError):
+                        self._takes_as_given = takes_as_given = False
+                    if not takes_as_given:
+                        self.stepped(0, observation, reward, False, False)
+                else:
                     self.stepped(0, observation, reward, False, False)
-            if status := learn_and_choose():
-                break
-        return status
+                if status := learn_and_choose():
+                    return status
+        finally:
+            if lent is not None:  # a step that raised may have kept it
+                self._move_action()
+
+    def _move_action(self) -> Array:
+        """Put the only env's action in a new array, and return that."""
+        action = self.buffer.actions.data[0].copy()
+        self.buffer.actions.data = action[None]
+        return action
 
     def work(self, tasks: int) -> bool:
         """Have the rule do these tasks. Return whether it did all of them."""
-        return self._check(self._work(tasks))
+        return self._check(self._work(tasks | NEW_SLICE))
 
     def _check(self, status: int) -> bool:
         if status in (GO_ON, PAUSED):
