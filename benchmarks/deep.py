@@ -113,9 +113,12 @@ def row_7():
 
 
 def beside_rltools(steps=20_480):
-    model = rl_agents.PPO("MlpPolicy", pendulum(), seed=0, fuse=False)
-    ours = steps / seconds(partial(model.learn, steps))[0]
-    return beside_other("rltools", "PPO", "both stepping Python's Pendulum", ours, (1.2, 2))
+    """The two take five turns each, since the peer has a process of its own. This is the pair with the median ratio."""
+    model, results = rl_agents.PPO("MlpPolicy", pendulum(), seed=0, fuse=False), []
+    for _ in range(5):
+        ours = steps / seconds(partial(model.learn, steps))[0]
+        results += beside_other("rltools", "PPO", "both stepping Python's Pendulum", ours, (1.2, 2))
+    return sorted(results, key=lambda result: result.ratio)[2:3]
 
 
 def row_8():

@@ -168,23 +168,30 @@ class Gaussian(Policy, trusted=True):
 
     means: Scratch[Array]
     action: Scratch[Array]
+    log_stds: Scratch[Array]
+    precisions: Scratch[Array]  # 1 / σ
 
-    def __init__(self, actor: Approximator) -> None:
-        self.actor, self.means, self.action = actor, np.zeros(actor.n_outputs), np.zeros(actor.n_outputs, np.float32)
+    def __init__(self, actor: Approximator, size: int | None = None) -> None:
+        size = size or actor.n_outputs
+        self.actor, self.action, self.precisions = actor, np.zeros(size, np.float32), np.ones(size)
+        self.means, self.log_stds = np.zeros((2, size))
 
     def first_log_std(self) -> int:
         return len(self.actor.weights) - self.actor.n_outputs
 
-    def log_std(self, j: int) -> float:
-        return float(self.actor.weights[self.first_log_std() + j])
-
     def prepare(self, outputs: Array, legal: Any) -> None:
         for j in range(len(self.action)):
             self.means[j] = outputs[j]
+            self.set_log_std(j, self.actor.weights[self.first_log_std() + j])
+
+    def set_log_std(self, j: int, log_std: float) -> None:
+        if log_std != self.log_stds[j]:  # through a batch it stays the same
+            self.log_stds[j] = log_std
+            self.precisions[j] = math.exp(-self.log_stds[j])
 
     def draw(self, random: Random) -> Array:
         for j in range(len(self.action)):
-            self.action[j] = self.means[j] + math.exp(self.log_std(j)) * normal_quantile(random.random())
+            self.action[j] = self.means[j] + normal_quantile(random.random()) / self.precisions[j]
         return self.action
 
     def mode(self, outputs: Array, legal: Any) -> Array:
@@ -195,22 +202,21 @@ class Gaussian(Policy, trusted=True):
     def log_probability(self, action: Array) -> float:
         total = 0.0
         for j in range(len(self.action)):
-            z = (action[j] - self.means[j]) * math.exp(-self.log_std(j))
-            total -= 0.5 * z * z + self.log_std(j) + HALF_LOG_TWO_PI
+            z = (action[j] - self.means[j]) * self.precisions[j]
+            total -= 0.5 * z * z + self.log_stds[j] + HALF_LOG_TWO_PI
         return total
 
     def entropy(self) -> float:
         total = 0.0
         for j in range(len(self.action)):
-            total += 0.5 + HALF_LOG_TWO_PI + self.log_std(j)
+            total += 0.5 + HALF_LOG_TWO_PI + self.log_stds[j]
         return total
 
     def differentiate(self, action: Array, weight: float, entropy_weight: float, slopes: Array, into: Any) -> None:
         """By the mean, (a - μ) / σ²; by log σ, (a - μ)² / σ² - 1. Exercise 13.4."""
         for j in range(len(self.action)):
-            precision = math.exp(-self.log_std(j))
-            z = (action[j] - self.means[j]) * precision
-            slopes[j] = weight * z * precision
+            z = (action[j] - self.means[j]) * self.precisions[j]
+            slopes[j] = weight * z * self.precisions[j]
             self.pass_back(j, weight * (z * z - 1) + entropy_weight, slopes, into)
 
     def pass_back(self, j: int, slope: float, slopes: Array, into: Any) -> None:
@@ -226,26 +232,21 @@ class StateDependentGaussian(Gaussian, trusted=True):
 
     centers: Derived[Array]
     radii: Derived[Array]
-    log_stds: Scratch[Array]
     log_std_slopes: Scratch[Array]
 
     def __init__(self, actor: Approximator, low: Array, high: Array) -> None:
         low, high = (np.ravel(bound).astype(float) for bound in (low, high))
         bounded = (low < high) & (high - low < WIDEST_BOUNDS)
         low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-        self.actor, self.centers, self.radii = actor, (high + low) / 2, (high - low) / 2
-        self.means, self.log_stds, self.log_std_slopes = np.zeros((3, len(low)))
-        self.action = np.zeros(len(low), np.float32)
-
-    def log_std(self, j: int) -> float:
-        return self.log_stds[j]
+        super().__init__(actor, len(low))
+        self.centers, self.radii, self.log_std_slopes = (high + low) / 2, (high - low) / 2, np.zeros(len(low))
 
     def prepare(self, outputs: Array, legal: Any) -> None:
         for j in range(len(self.action)):
             x = max(float(outputs[len(self.action) + j]), LEAST_LOG_STD)
             softplus = max(x, 0.0) + math.log1p(math.exp(-abs(x)))
             self.means[j] = self.centers[j] + self.radii[j] * outputs[j]
-            self.log_stds[j] = math.log(self.radii[j] * softplus)
+            self.set_log_std(j, math.log(self.radii[j] * softplus))
             self.log_std_slopes[j] = math.exp(x - softplus) / softplus
 
     def mode(self, outputs: Array, legal: Any) -> Array:
