@@ -96,9 +96,9 @@ class Table(BinaryLinear, trusted=True):
         self.visits[self.index(state, action)] += 1
 
     def visits_to(self, state: State) -> int:
-        total = 0
-        for action in range(self.n_outputs):
-            total += self.visits[self.index(state, action)]
+        total, visits = 0, window(self.visits, self.index(state, 0), self.n_outputs)
+        for action in range(len(visits)):
+            total += visits[action]
         return total
 
     def check_loaded(self) -> None:

@@ -36,6 +36,9 @@ class RunningMean(Part, trusted=True):
 class Scale(Part, trusted=True):
     """The unit in which errors, a network's values and a bandit's confidence are measured. Here it is always 1."""
 
+    def is_running(self) -> bool:
+        return False
+
     def add(self, x: float) -> None:
         pass
 
@@ -51,6 +54,9 @@ class Scale(Part, trusted=True):
 
 class RewardScale(RunningMean, Scale, trusted=True):
     """The deviation of u ← γu + r, the discounted sum of an episode's rewards so far. At γ = 0, that of the rewards."""
+
+    def is_running(self) -> bool:
+        return True
 
     def unit(self) -> float:
         if self.squares > 0:
@@ -176,8 +182,9 @@ class RunningStatistics(Statistics, trusted=True):
     discounted_sum: float = 0.0
 
     def add_reward(self, step: Transition, gamma: float, is_first: bool) -> None:
-        self.discounted_sum = step.reward + (0.0 if is_first else gamma * self.discounted_sum)
-        self.scale.add(self.discounted_sum)
+        if self.scale.is_running():
+            self.discounted_sum = step.reward + (0.0 if is_first else gamma * self.discounted_sum)
+            self.scale.add(self.discounted_sum)
         self.centering.add(step, gamma)
 
     def add_observation(self, x: Any) -> None:

@@ -147,14 +147,16 @@ class VisitSchedule(Decay, trusted=True):
     counts_visits = True
     power: Derived[float]
     delay: Derived[float]
+    is_harmonic: Derived[bool]
 
     def __init__(self, start: float = 1.0, power: float = 1.0, delay: float = 1.0, end: float = 0.0) -> None:
         self.start, self.end = checks.number("start", start), checks.number("end", end, high=start)
         self.power, self.delay = checks.number("power", power, 0.0), checks.number("delay", delay, 1e-9)
+        self.is_harmonic = self.power == 1
 
     def at(self, visits: int) -> float:
         share = self.delay / (self.delay + self.count_before(visits))
-        value = self.start * (share if self.power == 1.0 else _power(share, self.power))
+        value = self.start * (share if self.is_harmonic else _power(share, self.power))
         return value if value > self.end else self.end
 
     def count_before(self, visits: int) -> int:

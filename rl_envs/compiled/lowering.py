@@ -20,6 +20,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.cpu import FastMathOptions
 from numba.core.ir_utils import get_definition, guard
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.core.untyped_passes import TranslateByteCode
@@ -270,7 +271,7 @@ def machine_code(
     define_call(entry, arguments, long_running)
     module = llvm.parse_assembly(str(entry.module))
     ours, numbas = _libraries(result.library)
-    numbas = [library._get_module_for_linking() for library in numbas]
+    numbas = [_inlined_counts() if each is rtsys.library else each._get_module_for_linking() for each in numbas]
     # Numba's own libraries come last: linking drops whatever of them is not yet called.
     for piece in [piece for library in ours for piece in library.parsed] + numbas:
         module.link_in(piece, preserve=True)
@@ -288,6 +289,12 @@ def machine_code(
     needs_numba = any(re.match("_?(numba|NRT|Py)", name) for name in needs if name not in PYTHONS_FUNCTIONS)
     functions = [library.function for library in ours]
     return MachineCode(machine.emit_object(module), needs_numba, not (foreign or has_addresses), functions)
+
+
+@functools.cache
+def _inlined_counts() -> Any:
+    """Numba's reference counting, which it keeps out of line. Inlined, it vanishes for the arrays that parts own."""
+    return llvm.parse_assembly(str(rtsys.library._get_module_for_linking()).replace("noinline", "alwaysinline"))
 
 
 def _entry(result: Any) -> Any:

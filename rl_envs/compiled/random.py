@@ -54,8 +54,8 @@ class Random(Part, trusted=True):
         return _unit_interval(self.bits())
 
     def happens(self, chance: float) -> bool:
-        """`random() < chance`. Whole numbers give the answer sooner, so a wrong guess of it costs less."""
-        return int(np.int64(self.bits() >> U64(11))) < math.ceil(chance * 2.0**53)
+        """True with that chance. It is known sooner than `random() < chance`, so a wrong guess of it costs less."""
+        return int(np.int64(self.bits() >> U64(11))) < int(chance * 2.0**53)
 
     def below(self, n: int) -> int:
         """Uniform on 0, 1, ..., n - 1."""

@@ -54,6 +54,10 @@ class Guard(Dynamics):
             raise ValueError("observe returned more or fewer numbers than the observation space has")
         return self.observation
 
+    def record(self) -> None:
+        """Fill `observation`, and check it."""
+        self.observe()
+
     def observe(self) -> Any:
         for number in self.numbers():
             if not math.isfinite(number):
@@ -73,11 +77,18 @@ class MultiDiscreteGuard(Guard):
 
 
 class DiscreteGuard(Guard):
+    size: int
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(size=fields["counts"][0], **fields)
+
+    def record(self) -> None:
+        self.observation[0] = self.observe()
+
     def observe(self) -> int:
         index = self.inner.observe()
-        if isinstance(index, float) or not 0 <= index < self.counts[0]:
+        if isinstance(index, float) or not 0 <= index < self.size:
             raise ValueError("observe returned a number outside the observation space")
-        self.observation[0] = index
         return int(index)
 
 

@@ -96,7 +96,7 @@ class Trial(Part):
             self.guard.reset(self.random)
         else:
             self.reward, self.terminated = self.guard.step(self.actions[step], self.random)
-        self.guard.observe()
+        self.guard.record()
 
 
 def _try_compiled(original: DynamicsEnv) -> str | None:

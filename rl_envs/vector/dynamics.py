@@ -34,7 +34,7 @@ class DynamicsBatch(Batch, trusted=True):
     def finish(self, copy: int) -> None:
         guard = self.guards[copy]
         self.arrays.streams.store()
-        guard.observe()
+        guard.record()
         for i in range(len(guard.observation)):
             self.observations[copy, i] = guard.observation[i]
 
