@@ -110,9 +110,11 @@ class FusedLoop(Loop, trusted=True):
 
     def run_until(self, steps: int) -> None:
         """The inner loop. Its tests come last, which lets the compiler move what never changes out of it."""
-        while True:
-            if (self.step_all() and self.must_stop()) or self.clock.steps >= steps or self.rule.batch_ready():
-                return
+        while self.step_and_go_on(steps):
+            pass
+
+    def step_and_go_on(self, steps: int) -> bool:
+        return not ((self.step_all() and self.must_stop()) or self.clock.steps >= steps or self.rule.batch_ready())
 
     def step_all(self) -> bool:
         for i in range(len(self.simulators)):
@@ -131,3 +133,13 @@ class SingleFusedLoop(FusedLoop, trusted=True):
     def step_all(self) -> bool:
         self.only.interaction.choose()
         return self.only.step()
+
+
+class CheckedFusedLoop(SingleFusedLoop, trusted=True):
+    """With a user's code, where any check may end the loop, so the compiler dare not move anything ahead of it."""
+
+    def run_until(self, steps: int) -> None:
+        """After a first step outside the loop, what never changes has been loaded and checked already."""
+        if self.step_and_go_on(steps):
+            while self.step_and_go_on(steps):
+                pass

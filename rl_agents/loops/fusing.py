@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_agents.callbacks import Evaluations
 from rl_agents.drivers.base import Driver
-from rl_agents.loops.fused import Clipped, FusedLoop, Simulator, SingleFusedLoop, Unchanged
+from rl_agents.loops.fused import CheckedFusedLoop, Clipped, FusedLoop, Simulator, SingleFusedLoop, Unchanged
 from rl_agents.loops.interaction import SLICE
 from rl_agents.loops.normalized import NormalizedLoop
 from rl_agents.loops.true_state import Gaps, Starts
@@ -15,6 +15,7 @@ from rl_agents.loops.twin_states import Indexed, require_fit, states_of
 from rl_agents.sb3.monitors import EpisodeRecorders
 from rl_envs.compiled import Kernel
 from rl_envs.compiled.random import PCG64
+from rl_envs.compiled.users_code import users_code_in
 from rl_envs.finite import NEVER
 from rl_envs.twins import NoStandIn, Twin
 from rl_envs.twins.wrapped.vec_env import members_of
@@ -75,8 +76,11 @@ class FusedRunner:
         self.loop: FusedLoop
         if members := members_of([env.twin for env in envs]):
             self.loop = NormalizedLoop(members, getattr(learner.rule, "normalizer", None), **shared)
+        elif len(envs) == 1:
+            kind = CheckedFusedLoop if users_code_in(simulators[0].layout()) else SingleFusedLoop
+            self.loop = kind(only=simulators[0], **shared)
         else:
-            self.loop = SingleFusedLoop(only=simulators[0], **shared) if len(envs) == 1 else FusedLoop(**shared)
+            self.loop = FusedLoop(**shared)
         self.kernel: Kernel | None = None
 
     @classmethod
