@@ -110,11 +110,11 @@ class FusedLoop(Loop, trusted=True):
 
     def run_until(self, steps: int) -> None:
         """The inner loop. Its tests come last, which lets the compiler move what never changes out of it."""
-        while self.step_and_go_on(steps):
+        while self.step_and_go_on() and self.clock.steps < steps:
             pass
 
-    def step_and_go_on(self, steps: int) -> bool:
-        return not ((self.step_all() and self.must_stop()) or self.clock.steps >= steps or self.rule.batch_ready())
+    def step_and_go_on(self) -> bool:
+        return not ((self.step_all() and self.must_stop()) or self.rule.batch_ready())
 
     def step_all(self) -> bool:
         for i in range(len(self.simulators)):
@@ -140,6 +140,8 @@ class CheckedFusedLoop(SingleFusedLoop, trusted=True):
 
     def run_until(self, steps: int) -> None:
         """After a first step outside the loop, what never changes has been loaded and checked already."""
-        if self.step_and_go_on(steps):
-            while self.step_and_go_on(steps):
-                pass
+        left = steps - self.clock.steps
+        if self.step_and_go_on():
+            for _ in range(left - 1):
+                if not self.step_and_go_on():
+                    return
