@@ -37,9 +37,11 @@ from rl_envs.compiled.users_code import is_users_function
 TYPING, TARGET = cpu_target.typing_context, cpu_target.target_context
 NOT_NEEDED = {
     *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables", "FindLiterallyCalls"),
+    *("InlineOverloads", "RewriteDynamicRaises"),
     *("LiteralUnroll", "NopythonRewrites", "NoPythonSupportedFeatureValidation", "DumpParforDiagnostics"),
 }
 """Numba's passes for `with`, inner functions, array expressions and so on, which trusted code never has."""
+RELEASES_ARRAYS = "IRLegalization"  # the pass that ends each variable's life, which only reference counts need
 _users_code: tuple[Any, ...] = ()
 
 
@@ -104,6 +106,26 @@ class AsInPython(FunctionPass):
         return True
 
 
+@register_pass(mutates_CFG=False, analysis_only=False)
+class KnownFlags(FunctionPass):
+    """Puts in the value of each `Final[bool]` field of `self`, so that what it turns off is never compiled."""
+
+    _name = "known_flags"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        kinds = getattr(state.args[0], "kinds", {}) if state.args else {}
+        for block in state.func_ir.blocks.values():
+            for line in block.find_insts(numba_ir.Assign):
+                if getattr(line.value, "op", None) == "getattr" and line.value.value.name == "self":
+                    match kinds.get(line.value.attr):
+                        case "constant", "bool", value:
+                            line.value = numba_ir.Const(bool(value), line.loc, use_literal_type=False)
+        return True
+
+
 def _puts_array_back(state: Any, line: Any) -> bool:
     """Whether `line` is the assignment that ends `self.array += x` or the like, and so changes nothing."""
     if not (isinstance(line, numba_ir.SetAttr) and line.target.name == "self"):
@@ -123,7 +145,9 @@ class Pipeline(compiler.CompilerBase):
             (InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes
         ]
         if self.state.func_id.func in TREATMENTS:
-            manager.passes = [(step, name) for step, name in manager.passes if step.__name__ not in NOT_NEEDED]
+            skipped = NOT_NEEDED if self.state.flags.nrt else NOT_NEEDED | {RELEASES_ARRAYS}
+            manager.passes = [(step, name) for step, name in manager.passes if step.__name__ not in skipped]
+            manager.add_pass_after(KnownFlags, TranslateByteCode)
         elif self.state.flags.error_model == "python":
             manager.add_pass_after(AsInPython, TranslateByteCode)
         manager.finalize()
