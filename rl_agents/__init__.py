@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, Any
 from rl_envs.garbage import no_garbage_collection
 
 with no_garbage_collection(lasting=True):
-    from rl_agents.agents import bandits, batch, deep, model_based, off_policy, policy, prediction, value
-    from rl_agents.agents.bandits import *  # noqa: F403
+    from rl_agents.agents import FAMILIES
     from rl_agents.agents.base import Agent
-    from rl_agents.agents.batch import *  # noqa: F403
-    from rl_agents.agents.deep import *  # noqa: F403
-    from rl_agents.agents.model_based import *  # noqa: F403
-    from rl_agents.agents.off_policy import *  # noqa: F403
-    from rl_agents.agents.policy import *  # noqa: F403
-    from rl_agents.agents.prediction import *  # noqa: F403
-    from rl_agents.agents.registry import AGENTS, load
-    from rl_agents.agents.value import *  # noqa: F403
     from rl_agents.approximators.features import (
         FourierBasis,
         PolynomialBasis,
@@ -36,6 +27,25 @@ with no_garbage_collection(lasting=True):
     from rl_envs.compiled import Scratch
 
 if TYPE_CHECKING:
+    from rl_agents.agents.bandits import UCB, EpsilonGreedy, GradientBandit, LinUCB, ThompsonSampling
+    from rl_agents.agents.batch import LSTD, FittedQ
+    from rl_agents.agents.deep import A2C, DQN, PPO
+    from rl_agents.agents.model_based import PosteriorSampling, PrioritizedSweeping
+    from rl_agents.agents.off_policy import EmphaticTD, GradientTD, TreeBackup
+    from rl_agents.agents.policy import REINFORCE, ActorCritic, PolicyGradientAgent
+    from rl_agents.agents.prediction import MCPrediction, PredictionAgent, TDLambda, TDPrediction
+    from rl_agents.agents.registry import AGENTS, load
+    from rl_agents.agents.value import (
+        DoubleQLearning,
+        DynaQ,
+        ExpectedSarsa,
+        MonteCarlo,
+        QLambda,
+        QLearning,
+        Sarsa,
+        SarsaLambda,
+        ValueAgent,
+    )
     from rl_agents.diagnosis import diagnose
     from rl_agents.experiments import compare, replicate, sweep, testbed
     from rl_agents.planning import Solution, exact_return, policy_evaluation, policy_iteration, solve, value_iteration
@@ -43,28 +53,59 @@ if TYPE_CHECKING:
     from rl_agents.viewer import play, record, watch
 
 __all__ = [
+    "A2C",
     "AGENTS",
+    "ActorCritic",
     "Agent",
+    "DQN",
     "DivergenceError",
+    "DoubleQLearning",
+    "DynaQ",
+    "EmphaticTD",
     "Episode",
     "EpisodeSchedule",
+    "EpsilonGreedy",
     "Every",
+    "ExpectedSarsa",
+    "FittedQ",
     "FourierBasis",
+    "GradientBandit",
+    "GradientTD",
+    "LSTD",
+    "LinUCB",
     "LinearSchedule",
+    "MCPrediction",
+    "MonteCarlo",
+    "PPO",
+    "PolicyGradientAgent",
     "PolicyRule",
     "PolynomialBasis",
+    "PosteriorSampling",
+    "PredictionAgent",
     "PredictionRule",
+    "PrioritizedSweeping",
+    "QLambda",
+    "QLearning",
+    "REINFORCE",
     "RadialBasis",
     "ReplayBuffer",
+    "Sarsa",
+    "SarsaLambda",
     "SavedFileError",
     "Scratch",
     "Solution",
     "State",
     "StateAggregation",
+    "StepSchedule",
+    "TDLambda",
+    "TDPrediction",
+    "ThompsonSampling",
     "TileCoding",
     "Transition",
+    "TreeBackup",
+    "UCB",
+    "ValueAgent",
     "ValueRule",
-    "StepSchedule",
     "VisitSchedule",
     "compare",
     "diagnose",
@@ -83,15 +124,8 @@ __all__ = [
     "value_iteration",
     "watch",
 ]
-__all__ += bandits.__all__
-__all__ += batch.__all__
-__all__ += deep.__all__
-__all__ += model_based.__all__
-__all__ += off_policy.__all__
-__all__ += policy.__all__
-__all__ += prediction.__all__
-__all__ += value.__all__
 _ON_FIRST_USE = {
+    "agents.registry": ("AGENTS", "load"),
     "diagnosis": ("diagnose",),
     "experiments": ("compare", "replicate", "sweep", "testbed"),
     "planning": ("Solution", "exact_return", "policy_evaluation", "policy_iteration", "solve", "value_iteration"),
@@ -104,6 +138,9 @@ def __getattr__(name: str) -> Any:
     for module, names in _ON_FIRST_USE.items():
         if name in names:
             return getattr(import_module(f"rl_agents.{module}"), name)
+    for family in FAMILIES if name in __all__ else ():
+        if name in (agents := import_module(f"rl_agents.agents.{family}")).__all__:
+            return getattr(agents, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

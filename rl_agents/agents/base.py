@@ -761,15 +761,16 @@ class Agent(Configurable, SB3Attributes):
         self._episodes.switch(None) if name == "env" else super().__delattr__(name)
 
     def _refuse_if_unread(self, name: str) -> None:
-        from rl_agents.agents.registry import AGENTS
-
         cls = type(self)
         if name in ADVICE:
             raise AttributeError(f"assigning to {name} would have no effect: {ADVICE[name]}")
         of_class = any("ClassVar" in str(vars(base).get("__annotations__", {}).get(name)) for base in cls.__mro__)
         if of_class or name in ("policy", "learner", "observation_space", "action_space", "n_envs"):
             raise AttributeError(f"{name} cannot be replaced: use set_parameters or set_env, or make a new agent")
-        if cls in AGENTS.values() and not (name.startswith("_") or name in vars(self) or hasattr(cls, name)):
+        is_built_in = cls.__module__.startswith("rl_agents.agents.")
+        if is_built_in and not (name.startswith("_") or name in vars(self) or hasattr(cls, name)):
+            from rl_agents.agents.registry import AGENTS
+
             close = difflib.get_close_matches(name, self.declared, 1, 0.85)
             if close or any(name in other.declared for other in AGENTS.values()):
                 raise AttributeError(

@@ -1,15 +1,16 @@
 """Every agent by its command-line name, and opening a saved file of any of them."""
 
 import re
+from importlib import import_module
 from typing import Any
 
-from rl_agents.agents import bandits, batch, deep, model_based, off_policy, policy, prediction, value
+from rl_agents.agents import FAMILIES
 from rl_agents.agents.base import Agent
 from rl_agents.saving import archive
 
 AGENTS: dict[str, type[Agent]] = {
     re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", name).lower(): getattr(family, name)
-    for family in (prediction, value, off_policy, batch, model_based, policy, deep, bandits)
+    for family in [import_module(f"rl_agents.agents.{family}") for family in FAMILIES]
     for name in family.__all__
     if hasattr(getattr(family, name), "rule")
 }

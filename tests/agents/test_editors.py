@@ -45,6 +45,12 @@ def test_mypy_rejects_a_misspelt_setting(tmp_path):
     assert re.findall(r"script.py:(\d): error: (.{38})", said) == [("4", 'Unexpected keyword argument "epsilion"')]
 
 
+def test_every_agent_is_exported():
+    for cls in rl_agents.AGENTS.values():
+        assert getattr(rl_agents, cls.__name__) is cls and cls.__name__ in dir(rl_agents)
+    assert all(hasattr(rl_agents, name) for name in rl_agents.__all__) and not hasattr(rl_agents, "QLearner")
+
+
 @pytest.mark.parametrize("cls", rl_agents.AGENTS.values())
 def test_help_explains_every_setting(cls):
     text = pydoc.render_doc(cls)
