@@ -128,7 +128,7 @@ class TableDynamics(Dynamics, trusted=True):
     last_action: int = -1
     n_actions: int
     width: Final[int]
-    shared: Final[bool]
+    shared: bool
     always_draws: Final[bool]
     noisy: Final[bool]
     offsets: Array
@@ -169,10 +169,17 @@ class TableDynamics(Dynamics, trusted=True):
         """The index of the outcome that a uniform `draw` selects. `pair` is `state * n_actions + action`."""
         if self.width == 0:
             return first_above(self.thresholds, self.offsets[pair], self.offsets[pair + 1] - self.offsets[pair], draw)
-        first, passed = pair * self.width, 0
-        for k in range(self.width - 1):  # with shared thresholds, the processor does this while the action is chosen
-            passed += self.thresholds[k if self.shared else first + k] <= draw
-        return first + passed
+        first = pair * self.width
+        if self.shared:  # a branch, so that the processor counts while the action is still being chosen
+            return first + self.passed(0, draw)
+        return first + self.passed(first, draw)
+
+    def passed(self, first: int, draw: float) -> int:
+        """How many thresholds of the row from `first` on are at most `draw`."""
+        count = 0
+        for k in range(self.width - 1):
+            count += self.thresholds[first + k] <= draw
+        return count
 
     def observe(self) -> int:
         return self.state
