@@ -82,7 +82,7 @@ class MovementDetector:
         self._drawing = [env for env in foreign if type(env).reset.__module__.startswith("gymnasium.envs.")]
         self._unknown = [env for env in foreign if env not in self._drawing] if singles else [inner]
         known = [env.unwrapped for env in singles if env.unwrapped not in self._unknown]
-        self._stateful = [(env, "s" if hasattr(env, "P") else "state") for env in known]
+        self._stateful = [(env, "s" if env in self._drawing and hasattr(env, "P") else "state") for env in known]
         self._states: list[bytes] = []
         self._tripwires: list[_Tripwire] = []
         self._inner, self._reset_infos = inner, None if singles else getattr(inner, "reset_infos", None)

@@ -80,7 +80,8 @@ class DiscreteGuard(Guard):
     size: int
 
     def __init__(self, **fields: Any) -> None:
-        super().__init__(size=fields["counts"][0], **fields)
+        super().__init__(**fields)
+        self.size = self.counts[0]
 
     def record(self) -> None:
         self.observation[0] = self.observe()

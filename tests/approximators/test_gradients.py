@@ -245,3 +245,19 @@ def test_compiled_activation(name):
     part = Applying(activation=ACTIVATIONS[name](), units=xs.copy())
     Kernel(part, "run").call()
     np.testing.assert_allclose(part.units, FUNCTIONS[name](xs.astype(float)), atol=3e-7, rtol=1e-7)
+
+
+def test_tanh_is_within_its_stated_error():
+    units = np.concatenate([np.linspace(-10, 10, 400_001), [-np.inf, -1e30, 1e30, np.inf, np.nan]]).astype(np.float32)
+    expected = np.tanh(units.astype(float))
+    Kernel(Squash(activation=ACTIVATIONS["Tanh"](), units=units), "run").call()
+    np.testing.assert_allclose(units, expected, rtol=0, atol=4e-7)
+    assert abs(units[:-1]).max() <= 1
+
+
+class Squash(Part):
+    activation: Activation
+    units: Array
+
+    def run(self) -> None:
+        self.activation.apply(self.units)

@@ -3,6 +3,8 @@
 import copy
 import gc
 import pickle
+import threading
+import time
 import weakref
 from typing import Final
 
@@ -12,6 +14,7 @@ import pytest
 from scipy import stats
 
 from rl_envs.compiled import Array, Kernel, Part, Scratch
+from rl_envs.compiled.primitives import seconds_now
 from rl_envs.compiled.random import PCG64, Random, normal_quantile
 from rl_envs.dynamics import TableDynamics
 
@@ -126,3 +129,42 @@ def test_a_built_in_table_checks_its_indices_when_a_user_steps_it():
     assert step(0) == -1
     with pytest.raises(IndexError):
         step(10**9)
+
+
+def test_a_call_refuses_wrong_arguments_and_being_copied():
+    sampler = Sampler(stream=Random(), out=np.zeros(1), scale=1)
+    call = Kernel(sampler, "fill").call
+    for arguments in (), (1.0, 2.0), ("1",), (None,):
+        with pytest.raises(TypeError):
+            call(*arguments)
+    for clone in copy.deepcopy, pickle.dumps:
+        with pytest.raises((TypeError, pickle.PicklingError)):
+            clone(call)
+    assert sampler.calls == 0 and call(np.float32(2)) == 1 and 2 <= sampler.out[0] < 3
+
+
+class Timer(Part):
+    """Waits for another thread to set the flag, or until the time is up."""
+
+    flag: Array
+
+    def wait(self, seconds: float) -> int:
+        deadline = seconds_now() + seconds
+        while not self.flag[0] and seconds_now() < deadline:
+            pass
+        return self.flag[0]
+
+
+def test_other_threads_run_during_a_long_call_and_compiled_code_can_tell_the_time():
+    timer = Timer(flag=np.zeros(1, np.int64))
+    wait, start = Kernel(timer, "wait", long_running=True).call, time.monotonic()
+    assert wait(0.05) == 0 and time.monotonic() - start > 0.03
+    threading.Timer(0.05, timer.flag.fill, [7]).start()
+    assert wait(60) == 7
+
+
+@pytest.mark.parametrize("chance", [0.0, 1e-3, 0.1, 0.5, 1.0])
+def test_an_event_happens_when_a_uniform_draw_is_below_its_chance(chance):
+    first, second = (Random().seed(3, "agent") for _ in range(2))
+    with np.errstate(over="ignore"):
+        assert [first.happens(chance) for _ in range(5000)] == [second.random() < chance for _ in range(5000)]

@@ -175,3 +175,23 @@ def test_arrays_out(make):
     assert np.flatnonzero(make("Grid4x4").mdp.to_arrays().terminal).tolist() == [0, 15]
     with pytest.raises(ValueError, match="sparse=True"):
         make("RiverSwim", n_states=20_000).mdp.to_arrays()
+
+
+@quick
+@given(st.integers(0, 2**32), st.integers(1, 6), st.booleans())
+def test_a_draw_selects_the_outcome_that_the_cumulative_chances_give(seed, widest, alike):
+    """Pairs have unequal numbers of outcomes. If `alike`, all that are random have the same chances."""
+    generator = np.random.default_rng(seed)
+    counts = generator.choice([1, widest], 6) if alike else generator.integers(1, widest + 1, 6)
+    common = generator.dirichlet(np.ones(widest))
+    chances = [common if alike and count == widest else generator.dirichlet(np.ones(count)) for count in counts]
+    offsets = np.cumsum([0, *counts])
+    numbers = np.arange(offsets[-1])
+    mdp = FiniteMDP(2, [1, 0, 0], offsets, np.concatenate(chances), numbers % 3, numbers, numbers % 2)
+    dynamics = TableDynamics(mdp)
+    for pair, own in enumerate(chances):
+        for draw in [0.0, *generator.random(10), 1 - 2**-53]:
+            expected = offsets[pair] + min(np.searchsorted(own.cumsum(), draw, "right"), len(own) - 1)
+            found = dynamics.outcome(pair, draw)
+            columns = dynamics.next_states, dynamics.rewards, dynamics.terminated
+            assert [column[found] for column in columns] == [expected % 3, expected, expected % 2]

@@ -8,6 +8,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import rl_agents as rl
 from rl_agents.planning import model_of, reachable
+from rl_agents.rules.choices import any_best
+from rl_agents.rules.exploration import TableEpsilonGreedy
+from rl_envs.compiled.random import Random
 
 CLIFF = "rl_envs/Cliff-v0"
 VALUE_AGENTS = [cls for cls in rl.AGENTS.values() if issubclass(cls, rl.ValueAgent)]
@@ -97,3 +100,20 @@ def test_posterior_sampling_finds_the_best_policy(env_id, steps):
         model = rl.PosteriorSampling("TabularPolicy", env_id, seed=seed).learn(steps)
         assert rl.exact_return(model, env_id) == approx(best)
         assert env_id == CLIFF or model.history.returns[-50:].mean() > 0.8 * best
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("n_actions", [1, 4, 300])
+def test_a_tables_latest_choice_never_changes_the_next(n_actions, masked):
+    """Values and masks change between the choices, and ties are common."""
+    generator, latest = np.random.default_rng(0), np.zeros(3, np.min_scalar_type(n_actions))
+    exploration, own, plain = TableEpsilonGreedy(latest=latest), Random(), Random()
+    for _ in range(400):
+        values = generator.integers(n_actions + 1, size=n_actions).astype(float)
+        legal = (generator.random(n_actions) < 0.5) | (np.arange(n_actions) == generator.integers(n_actions))
+        state = rl.State(generator.integers(3), legal if masked else None)
+        for _ in range(2):
+            with np.errstate(over="ignore"):
+                action = exploration.greedy(values, state, own)
+                assert action == any_best(values, state.mask, plain) and own.state == plain.state
+            assert values[action] == values[legal | (not masked)].max()

@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecChec
 
 import rl_agents
 from rl_agents import MonteCarlo, QLearning, SarsaLambda, TDLambda
+from rl_envs import FiniteEnv, FiniteMDP
 
 MODES = list(AutoresetMode)
 
@@ -197,3 +198,16 @@ def test_the_number_of_envs_can_change():
     assert (model.q_table == table).all() and model.learn(1001, reset_num_timesteps=False).num_timesteps == 2004
     with pytest.raises(ValueError, match="observation spaces do not match"):
         model.set_env(gym.make("Taxi-v4"))
+
+
+def test_tables_with_and_without_common_chances_share_the_fused_loop(learned):
+    def make(second):
+        chances = np.array([[[0.5, 0.5]], [second]])
+        table = FiniteMDP.from_branches([1, 0], chances, [0, 1], [0.0, 1.0], False)
+        return lambda: gym.wrappers.TimeLimit(FiniteEnv(table), 9)
+
+    fused, stepped = (
+        QLearning("TabularPolicy", DummyVecEnv([make([0.5, 0.5]), make([0.1, 0.9])]), seed=0, fuse=fuse).learn(400)
+        for fuse in (True, False)
+    )
+    assert fused.compiled and learned(fused) == learned(stepped)
