@@ -66,7 +66,7 @@ class PeriodicCalls:
         return soonest
 
     def any_due(self) -> bool:
-        return any(getattr(self.clock, every.unit) >= due for every, due in zip(self.callbacks, self.due, strict=True))
+        return True in [getattr(self.clock, every.unit) >= self.due[k] for k, every in enumerate(self.callbacks)]
 
     def call_due(self, agent: Any) -> bool:
         """Call those that are due. Return whether they all let learning go on."""

@@ -45,17 +45,18 @@ def sb3_class(name: str, module: str = "vec_env") -> Any:
 
 def is_monitor(wrapper: object) -> bool:
     """Whether `wrapper` is exactly SB3's `Monitor`."""
-    return type(wrapper) is sb3_class("Monitor", "monitor")
+    return type(wrapper).__name__ == "Monitor" and type(wrapper) is sb3_class("Monitor", "monitor")
 
 
 def records_episodes(wrapper: object) -> bool:
-    return is_monitor(wrapper) or type(wrapper) is wrappers.RecordEpisodeStatistics
+    return type(wrapper) is wrappers.RecordEpisodeStatistics or is_monitor(wrapper)
 
 
 def only_watches(wrapper: object) -> bool:
     """Whether `wrapper` is known to change nothing but the time limit. Subclasses are not known."""
-    zoo_limit = getattr(sys.modules.get("rl_zoo3.gym_patches"), "PatchedTimeLimit", None)
-    return type(wrapper) in WATCHERS or type(wrapper) is zoo_limit or is_monitor(wrapper)
+    if type(wrapper) in WATCHERS or is_monitor(wrapper):
+        return True
+    return type(wrapper) is getattr(sys.modules.get("rl_zoo3.gym_patches"), "PatchedTimeLimit", None)
 
 
 def time_limits(env: gym.Env[Any, Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -90,12 +91,13 @@ class MovementDetector:
         """The calls that the envs have had since `watch`."""
 
     def has_same_layers(self, singles: list[Any]) -> bool:
-        return list(map(id, _layers(singles))) == list(map(id, self._layers))
+        layers = _layers(singles)
+        return len(layers) == len(self._layers) and all(map(operator.is_, layers, self._layers))
 
     def position(self) -> list[Any]:
         """Numbers that change when a known env moves."""
-        draws = (str(env.np_random.bit_generator.state["state"]) for env in self._drawing)
-        return [*(getattr(layer, name) for layer, name in self._counters), *draws]
+        draws = [env.np_random.bit_generator.state["state"] for env in self._drawing]
+        return [*itertools.starmap(getattr, self._counters), *draws]
 
     def was_edited(self) -> bool:
         """Whether the state of a known env has been assigned to since the last call."""
@@ -104,10 +106,11 @@ class MovementDetector:
         return before != self._states
 
     def full_position(self) -> list[Any]:
-        """The same, and a digest of each other env's attributes."""
+        """The same in a form that a file can hold, and a digest of each other env's attributes."""
         digests = [hashlib.sha1(b",".join(_contents(env, DEPTH))).hexdigest() for env in self._unknown]
         replaced = self._reset_infos is not None and self._inner.reset_infos is not self._reset_infos
-        return [*self.position(), *digests, *[replaced] * replaced]
+        position = [str(each) if isinstance(each, dict) else each for each in self.position()]
+        return [*position, *digests, *[replaced] * replaced]
 
     def mark(self) -> list[Any]:
         """The full position after our own moves. `SubprocVecEnv` shows a move only by replacing its `reset_infos`."""

@@ -1,11 +1,9 @@
 """Envs that were written for `gym`, which Gymnasium replaced."""
 
-import contextlib
 import inspect
 import re
 import sys
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -42,15 +40,17 @@ def _ignore_seed(seed: int | None = None) -> None:
     pass
 
 
-@contextlib.contextmanager
-def explaining(requirement: str) -> Iterator[None]:
+class explaining(NamedTuple):
     """Say what to change if the env fails as those do that break STEP or RESET, even inside a wrapper."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if not re.search(SYMPTOMS[requirement], str(error)):
-            raise
-        raise type(error)(f"{error}. If the env is written for the old `gym`: {requirement}") from error
+
+    requirement: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        if isinstance(error, TypeError | ValueError) and re.search(SYMPTOMS[self.requirement], str(error)):
+            raise kind(f"{error}. If the env is written for the old `gym`: {self.requirement}") from error
 
 
 def require_info(info: Any) -> None:

@@ -47,7 +47,7 @@ class FusedEnv:
     def pull(self, simulator: Simulator) -> None:
         self.twin.pull()
         simulator.random.copy_from(self.twin.env.np_random)
-        simulator.limit = min((limit._max_episode_steps for limit in self.limits), default=NEVER)
+        simulator.limit = min([NEVER] + [limit._max_episode_steps for limit in self.limits])
         simulator.elapsed = self.limits[0]._elapsed_steps if self.limits else 0
         simulator.resets = 0
 
@@ -60,7 +60,7 @@ class FusedEnv:
 
 def _require_separate(twins: list[Twin]) -> None:
     """Each simulator works on its own copy of these."""
-    if len({id(twin.env.np_random.bit_generator) for twin in twins}) < len(twins):
+    if len(twins) > 1 and len({id(twin.env.np_random.bit_generator) for twin in twins}) < len(twins):
         raise NoStandIn("the envs share a random generator")
     statistics = [id(each) for twin in twins for layer in twin.layers() for each in layer.statistics]
     if len(set(statistics)) < len(statistics):
@@ -132,7 +132,7 @@ class FusedRunner:
         """Run for a slice, or to either limit. Return whether this runner still fits its envs."""
         kernel = self.compile()
         clock, pairs = self.learner.clock, list(zip(self.envs, self.simulators, strict=True))
-        first_step, allowed = clock.steps, min(env.twin.steps_allowed() for env in self.envs)
+        first_step, allowed = clock.steps, min([env.twin.steps_allowed() for env in self.envs])
         stop_steps, self.loop.stop_episodes = min(stop_steps, first_step + allowed * len(pairs)), stop_episodes
         for env, simulator in pairs:
             env.pull(simulator)

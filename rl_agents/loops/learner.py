@@ -164,13 +164,13 @@ class Learner:
     def check_weights(self, thoroughly: bool = False) -> None:
         """Raise if a weight is not finite. A large table is looked at only as often as keeps the cost small."""
         self.gain.require_continuing()
-        steps = abs(self.clock.steps - self._checked_at)
-        affordable = sum(len(f.weights) for f in self.functions.values()) < CHEAP_TO_CHECK + 4 * steps
+        steps, n_weights = self.clock.steps, sum([len(f.weights) for f in self.functions.values()])
+        affordable = n_weights < CHEAP_TO_CHECK + 4 * abs(steps - self._checked_at)
         if not (thoroughly or affordable) and all(math.isfinite(f.last_error) for f in self.functions.values()):
             return
-        self._checked_at = self.clock.steps
+        self._checked_at = steps
         for name, function in self.functions.items():
-            if not np.isfinite(function.weights).all():
+            if np.count_nonzero(np.isfinite(function.weights)) < len(function.weights):
                 raise DivergenceError(
                     f"the weights of {name} became NaN or infinite by step {self.clock.steps:,}. The likely cause is "
                     f"too large a learning rate (now {function.optimizer.rate.at(1):g}) for the scale of the rewards "

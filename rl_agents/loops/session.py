@@ -234,7 +234,7 @@ class Session:
         else:
             self._refresh_schedules(steered=False)
             self._use_streams(self.episodes.global_random if self.learner.fused is None else None)
-        goal = min(goal, self.clock.steps + self._steps_with_room())
+        room = self._steps_with_room()  # which may make a new learner
         clock, callbacks, learner = self.clock, self.callbacks, self.learner
         steps, episodes, n_envs = clock.steps, clock.episodes, self.driver.n_envs
         uneven = callbacks.stepwise and not self.driver.steps_evenly
@@ -242,7 +242,7 @@ class Session:
         if not (idle_rounds or learner.rule.batch_ready()):
             self._step_with_callbacks()
             return
-        stop_steps = min(goal, steps + min(self._steps_left(), idle_rounds * n_envs), *self._due("steps"))
+        stop_steps = min(goal, steps + min(room, self._steps_left(), idle_rounds * n_envs), *self._due("steps"))
         stop_episodes = min(self.end_episodes, episodes + idle_episodes, *self._due("episodes"))
         fused = learner.fused
         if fused is not None:
@@ -256,8 +256,9 @@ class Session:
                     self._fused_is_stale = not fused.run(stop_steps, stop_episodes, self.evaluations)
             finally:
                 learner.move_log_to(self.episodes.history)
-                taken = clock.steps - steps
-                callbacks.catch_up(taken // n_envs, taken, clock.episodes - episodes, clock.steps)
+                if callbacks.members:
+                    taken = clock.steps - steps
+                    callbacks.catch_up(taken // n_envs, taken, clock.episodes - episodes, clock.steps)
             self.episodes.source = ENV
 
     def _due(self, unit: str) -> tuple[int, int, int]:

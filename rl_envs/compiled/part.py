@@ -80,10 +80,14 @@ class Scalar(Field):
     def __init__(self, name: str, offset: int, annotation: str) -> None:
         super().__init__(name, offset)
         self.annotation, self.view = annotation, "_" + SCALARS[annotation]
+        self.is_plain = annotation in ("int", "float")  # as a memoryview gives them
         self.convert: Any = {"int": int, "bool": bool, "float": float, "uint64": np.uint64}[annotation]
 
     def __get__(self, part: "Part | None", owner: type) -> Any:
-        return self if part is None else self.convert(part.__dict__[self.view][self.offset])
+        if part is None:
+            return self
+        value = part.__dict__[self.view][self.offset]
+        return value if self.is_plain else self.convert(value)
 
     def __set__(self, part: "Part", value: Any) -> None:
         part.__dict__[self.view][self.offset] = self.convert(value)

@@ -78,16 +78,19 @@ class PCG64(Part, trusted=True):
     spare: np.uint64 = U64(0)  # the unused half of a draw, plus 2**32 until it is used
 
     def copy_from(self, generator: np.random.Generator) -> None:
-        state = generator.bit_generator.state
-        self.high, self.low = divmod(state["state"]["state"], 2**64)
-        self.increment_high, self.increment_low = divmod(state["state"]["inc"], 2**64)
-        self.spare = state["has_uint32"] << 32 | state["uinteger"]
+        state, cells = generator.bit_generator.state, self._Q  # the fields above, without making NumPy scalars
+        cells[1], cells[2] = divmod(state["state"]["state"], 2**64)
+        cells[3], cells[4] = divmod(state["state"]["inc"], 2**64)
+        cells[5] = state["has_uint32"] << 32 | state["uinteger"]
 
     def copy_to(self, generator: np.random.Generator) -> None:
-        state = dict(generator.bit_generator.state)
-        state["state"]["state"] = int(self.high) << 64 | int(self.low)
-        state["has_uint32"], state["uinteger"] = divmod(int(self.spare), 2**32)
-        generator.bit_generator.state = state
+        _, high, low, increment_high, increment_low, spare = self._Q
+        generator.bit_generator.state = {
+            "bit_generator": "PCG64",
+            "state": {"state": high << 64 | low, "inc": increment_high << 64 | increment_low},
+            "has_uint32": spare >> 32,
+            "uinteger": spare % 2**32,
+        }
 
     def bits(self) -> np.uint64:
         low = self.low * PCG_LOW + self.increment_low

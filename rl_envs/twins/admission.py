@@ -8,6 +8,7 @@ The first two are tested at every call. A replay that passed is not repeated unt
 user's own class has no original to compare with, so its table is held to a much longer replay.
 """
 
+import functools
 from collections.abc import Callable, Container, Hashable
 from typing import Any, NamedTuple
 
@@ -130,16 +131,22 @@ def _twin_class(env: Any) -> tuple[type[Twin] | None, type]:
         return FiniteTwin, FiniteEnv
     if isinstance(env, DynamicsEnv):
         return BanditTwin if isinstance(env, BanditEnv) else UsersTwin, DynamicsEnv
-    for cls in type(env).__mro__:  # the modules of the twins import Gymnasium's envs, which takes time
+    kind: Any = type(env)
+    return _gymnasiums_twin_class(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _gymnasiums_twin_class(kind: Any) -> tuple[type[Twin] | None, type]:
+    for cls in kind.__mro__:  # the modules of the twins import Gymnasium's envs, which takes time
         if cls.__module__.startswith("gymnasium.envs.toy_text."):
             from rl_envs.twins.toy_text import TWINS
 
             return TWINS.get(cls), cls
-        if cls is type(env) and cls.__module__.startswith("gymnasium.envs.classic_control."):
+        if cls is kind and cls.__module__.startswith("gymnasium.envs.classic_control."):
             from rl_envs.twins.classic_control import PHYSICS, PhysicsTwin
 
             return PhysicsTwin if cls in PHYSICS else None, cls
-    return None, type(env)
+    return None, kind
 
 
 def _admit(env: Any) -> Twin:
@@ -206,6 +213,8 @@ def _check_wrappers(wrappers: list[Any], also: Container[type], refusal: str) ->
             raise NoStandIn(refusal.format(kind.__name__))
         code = _check_code(wrapper, kind)
         codes += [] if watches else [code]
+        if wrapper._observation_space is wrapper._action_space is None:
+            continue
         for name, own in ("observation_space", wrapper._observation_space), ("action_space", wrapper._action_space):
             if own is None or (kind in WRAPPER_TWINS and WRAPPER_TWINS[kind].changes == name):
                 continue
@@ -221,10 +230,14 @@ def may_change(wrapper: object) -> str:
 
 def _check_counters(wrappers: list[Any]) -> None:
     """The fused loop counts an episode's steps once, in whole numbers, for all the wrappers."""
-    limits = [wrapper for wrapper in wrappers if isinstance(wrapper, TimeLimit)]
-    elapsed = {limit._elapsed_steps for limit in limits}
-    counts = [limit._max_episode_steps for limit in limits] + [steps for steps in elapsed if steps is not None]
-    if len(elapsed) > 1 or not all(isinstance(count, int | np.integer) and 0 <= count <= NEVER for count in counts):
-        raise NoStandIn("its time limits do not count the same whole steps")
-    if elapsed - {None} and not all(vars(wrapper).get("_has_reset", True) for wrapper in wrappers):
+    elapsed, counts, all_reset = set(), list[Any](), True
+    for wrapper in wrappers:
+        all_reset = all_reset and vars(wrapper).get("_has_reset", True)
+        if isinstance(wrapper, TimeLimit):
+            elapsed.add(steps := wrapper._elapsed_steps)
+            counts += wrapper._max_episode_steps, 0 if steps is None else steps
+    for count in counts:
+        if len(elapsed) > 1 or not (isinstance(count, (int, np.integer)) and 0 <= count <= NEVER):
+            raise NoStandIn("its time limits do not count the same whole steps")
+    if not all_reset and elapsed - {None}:
         raise NoStandIn("only some of its wrappers have been reset")

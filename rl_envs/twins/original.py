@@ -51,7 +51,7 @@ class Code:
             return (
                 all(map(operator.is_, map(operator.getitem, *self._present), self._values))
                 and not any(map(operator.contains, *self._absent))
-                and all(map(operator.is_, map(_code_of, self._functions), self._codes))
+                and [*map(_code_of, self._functions)] == self._codes
             )
         except KeyError:
             return False

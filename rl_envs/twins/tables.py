@@ -1,6 +1,5 @@
 """Reading an env's `P` table, and checking the table of a user's own env against what its `step` does."""
 
-import contextlib
 import hashlib
 import math
 import time
@@ -63,11 +62,13 @@ def read_outcomes(env: Any) -> FiniteMDP:
 def _as_mdp(table: Any, start: Any) -> FiniteMDP:
     # A copy of this very P shares its tuples, and so compares several times faster than any other.
     for owner, copy, mdp in sorted(_recent, key=lambda entry: entry[0] != id(table)):
-        with contextlib.suppress(ValueError):  # a P that holds arrays cannot be compared
-            if copy == table and np.array_equal(mdp.start, start):
+        try:
+            if copy == table and mdp.start.tobytes() == np.asarray(start, float).tobytes():
                 if owner == id(table):
                     return mdp
                 break
+        except ValueError:  # a P that holds arrays cannot be compared
+            continue
     else:
         mdp = FiniteMDP.from_outcomes(table, start)
     copy = {s: {a: list(map(tuple, table[s][a])) for a in range(mdp.n_actions)} for s in range(mdp.n_states)}

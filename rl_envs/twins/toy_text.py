@@ -23,7 +23,7 @@ class ToyTextTwin(TableTwin):
         require_discrete(env.observation_space, self.mdp.n_states)
         require_discrete(env.action_space, self.mdp.n_actions)
         if isinstance(env, TaxiEnv):  # its masks come from its map
-            self.source = self.mdp, np.asarray(env.desc).tobytes(), repr(env.locs)
+            self.source = self.mdp, np.asarray(env.desc).tobytes(), [*map(tuple, env.locs)]
 
     def masks(self, source: str | bool) -> Array | None:
         if source != "info" or not isinstance(self.env, TaxiEnv):

@@ -148,16 +148,16 @@ class TableTwin(Twin):
     def check_compilable(self) -> None:
         super().check_compilable()
         mdp = self.mdp
-        arrays = mdp.start, mdp.offsets, mdp.probabilities, mdp.next_states, mdp.rewards, mdp.terminated
-        if any(not isinstance(array, np.ndarray) or array.flags.writeable for array in arrays):
-            raise NoStandIn("an array of its table was replaced after the table was checked")
+        for array in mdp.start, mdp.offsets, mdp.probabilities, mdp.next_states, mdp.rewards, mdp.terminated:
+            if not isinstance(array, np.ndarray) or array.flags.writeable:
+                raise NoStandIn("an array of its table was replaced after the table was checked")
 
     @cached_property
     def dynamics(self) -> TableDynamics:  # type: ignore[override]
         return TableDynamics(self.mdp, self.always_draws)
 
     def pull(self) -> None:
-        state, action = (getattr(self.env, name) for name in self.names)
+        state, action = getattr(self.env, self.names[0]), getattr(self.env, self.names[1])
         if not (0 <= state < self.mdp.n_states and state == int(state)):
             raise ValueError(f"the env's state {state} is outside 0 to {self.mdp.n_states - 1}")
         self.dynamics.state, self.dynamics.last_action = state, -1 if action is None else action
