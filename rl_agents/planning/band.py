@@ -5,7 +5,8 @@ import numpy as np
 from rl_agents.planning.compiled_mdp import NEGLIGIBLE
 from rl_agents.planning.policy_rows import PolicyRows
 from rl_agents.planning.transitions import LONG_ROW, Transitions
-from rl_envs.compiled import Array, Kernel, Part, vectorized
+from rl_envs.compiled import Array, Part, vectorized
+from rl_envs.compiled.kernel import run_compiled
 from rl_envs.compiled.primitives import window
 
 MAX_BAND_ENTRIES = 25_000_000
@@ -36,7 +37,7 @@ class Band(Part, trusted=True):
 
     def sweeps(self) -> float:
         """How many sweeps take as long as `solve`, which must follow this."""
-        outcomes = Kernel(self, "measure").call()
+        outcomes = run_compiled(self, "measure")
         n, width = len(self.v), self.below + self.above + 1
         if n * width > MAX_BAND_ENTRIES:
             return np.inf
@@ -45,7 +46,7 @@ class Band(Part, trusted=True):
     def solve(self) -> None:
         """Make the policy's `v` exact."""
         self.band = np.zeros(len(self.v) * (self.below + self.above + 1))
-        Kernel(self, "eliminate").call()
+        run_compiled(self, "eliminate")
 
     def measure(self) -> int:
         """Set `below` and `above`, and return the number of outcomes."""
