@@ -27,7 +27,7 @@ ROOM = 65 * DEEP  # holds such a copy, or a transposed one
 
 
 class Product(NamedTuple):
-    """c[i, j] = base[i, j] + Σₖ a[i, k] b[k, j], for j below `width`. The rows of `c` are `c_stride` apart.
+    """c[i, j] = base[i, j] + Σₖ a[i, k] b[k, j], where `b` has rows of `width`, and those of `c` are `c_stride` apart.
 
     a[i, k] is a[i × row_stride + k × stride]. `base` is `c` itself, or with a `base_stride` of 0 one row for all.
     """
