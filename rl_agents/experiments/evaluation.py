@@ -10,12 +10,14 @@ import numpy as np
 
 from rl_agents.agents.base import Agent
 from rl_agents.experiments.streams import private_streams, seed_for
+from rl_agents.loops.playing import play_on_twin
 from rl_agents.loops.predictor import Predictor
 from rl_agents.planning import ExactScorer, Model, NoModelError, Score, model_of, solve
 from rl_agents.policies import Policy, UnavailableError, as_policy
 from rl_envs.base import ClassicEnv
 from rl_envs.copying import copy_env, reseed
 from rl_envs.finite import FiniteEnv
+from rl_envs.twins import NoStandIn
 from rl_envs.wrappers import time_limit
 
 DEFAULT_HORIZON = 1000
@@ -77,12 +79,24 @@ class Evaluator:
             policy = as_policy(model, copy.observation_space, copy.action_space, first_seed)
             if drifts := isinstance(copy.unwrapped, ClassicEnv):  # a reset with a seed would undo its drift
                 copy.unwrapped.np_random = generator
-            seeds = [None if drifts else first_seed] + [None] * (episodes - 1)
-            returns, capped = zip(*(self._episode(policy, copy, each, deterministic) for each in seeds), strict=True)
+            start = copy.reset(seed=None if drifts else first_seed)
+            returns, capped = self._episodes(policy, copy, start, episodes, deterministic)
+        return (returns / self.horizon if self.average_reward else returns), capped
+
+    def _episodes(
+        self, policy: Policy, env: Any, start: tuple[Any, Any], count: int, deterministic: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`start` is what the first reset gave. The results are the same on the env's twin as on the env."""
+        if predicts_by_its_rule(agent := policy.source) and agent.fuse and policy.normalizer is None:
+            settings = {"deterministic": deterministic, "horizon": self.horizon, "continues": self.average_reward}
+            with contextlib.suppress(NoStandIn):
+                return play_on_twin(agent.learner, env, (start[0], policy.mask(env, start[1])), count, **settings)
+        played = [self._episode(policy, env, env.reset() if i else start, deterministic) for i in range(count)]
+        returns, capped = zip(*played, strict=True)
         return np.array(returns), np.array(capped)
 
-    def _episode(self, policy: Policy, env: Any, seed: int | None, deterministic: bool) -> tuple[float, bool]:
-        (observation, info), state, total = env.reset(seed=seed), None, 0.0
+    def _episode(self, policy: Policy, env: Any, start: tuple[Any, Any], deterministic: bool) -> tuple[float, bool]:
+        (observation, info), state, total = start, None, 0.0
         for _ in range(self.horizon):
             action, state = policy.act(observation, deterministic, policy.mask(env, info), state)
             observation, reward, terminated, truncated, info = env.step(action)
@@ -91,7 +105,7 @@ class Evaluator:
                 (observation, info), state = env.reset(), None
             elif terminated or truncated:
                 return total, not terminated
-        return (total / self.horizon, False) if self.average_reward else (total, True)
+        return total, not self.average_reward
 
     def usual_episodes(self, env: Any) -> int:
         """How many episodes a score should take: more where they last only a few steps, as in a card game."""
@@ -150,12 +164,17 @@ def _stages(env: gym.Env[Any, Any]) -> dict[int, Any]:
     return stages
 
 
+def predicts_by_its_rule(model: Any) -> bool:
+    """Whether it is one of this package's agents, with the usual `predict`."""
+    return getattr(getattr(model, "predict", None), "__func__", None) is Agent.predict
+
+
 def _best_actions(agent: Any, model: Model) -> Callable[[], np.ndarray] | None:
     """A function that gives the agent's action in every state, or None unless the states are plain indices to it.
 
     It reads the states only once. Reading them for every score would add a fifth to a tabular run.
     """
-    if getattr(getattr(agent, "predict", None), "__func__", None) is not Agent.predict or model.observe is not None:
+    if not predicts_by_its_rule(agent) or model.observe is not None:
         return None
     as_policy(agent, model.observation_space, gym.spaces.Discrete(model.mdp.n_actions))  # it checks the spaces
     predictor, n = Predictor(agent.learner), model.mdp.n_states

@@ -46,18 +46,23 @@ class Clipped(Rows, trusted=True):
         return self.data[0]
 
 
-class Simulator(Part, trusted=True):
+class StandIn(Part, trusted=True):
     """Stands in for one env and its time limit."""
 
-    interaction: Interaction
     dynamics: Dynamics
     random: PCG64
     states: States  # indexed by what the dynamics observe
     actions: Column  # indexed by the rule's action
-    starts: Starts
-    gaps: Gaps
     limit: int = 0
     elapsed: int = 0
+
+
+class Simulator(StandIn, trusted=True):
+    """One env, and an agent that learns in it."""
+
+    interaction: Interaction
+    starts: Starts
+    gaps: Gaps
     resets: int = 0
     keeps_observation: bool = False  # what wrappers last showed may not follow from the present state
 

@@ -3,15 +3,13 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from rl_agents.callbacks import Evaluations
 from rl_agents.drivers.base import Driver
-from rl_agents.loops.fused import CheckedFusedLoop, Clipped, FusedLoop, Simulator, SingleFusedLoop, Unchanged
+from rl_agents.loops.fused import CheckedFusedLoop, FusedLoop, Simulator, SingleFusedLoop, StandIn
 from rl_agents.loops.interaction import SLICE
 from rl_agents.loops.normalized import NormalizedLoop
 from rl_agents.loops.true_state import Gaps, Starts
-from rl_agents.loops.twin_states import Indexed, require_fit, states_of
+from rl_agents.loops.twin_states import Indexed, actions_for_twin, require_fit, states_of
 from rl_agents.sb3.monitors import EpisodeRecorders
 from rl_envs.compiled import Kernel
 from rl_envs.compiled.random import PCG64
@@ -44,12 +42,11 @@ class FusedEnv:
         mdp = self.twin.layers()[-1].mdp
         return bool(self.recorders.wrappers and (self.limits or mdp is None or mdp.terminated.any()))
 
-    def pull(self, simulator: Simulator) -> None:
+    def pull(self, simulator: StandIn) -> None:
         self.twin.pull()
         simulator.random.copy_from(self.twin.env.np_random)
         simulator.limit = min([NEVER] + [limit._max_episode_steps for limit in self.limits])
         simulator.elapsed = self.limits[0]._elapsed_steps if self.limits else 0
-        simulator.resets = 0
 
     def push(self, simulator: Simulator, steps: int) -> None:
         self.twin.push(steps, simulator.resets)
@@ -96,7 +93,7 @@ class FusedRunner:
         last = learner.fused
         if last is not None and learner.true_state_parts is None and all(map(FusedEnv.is_like, last.envs, envs)):
             return last
-        simulators, actions = [], learner.states.actions
+        simulators = []
         lookups: dict[int, Any] = {}  # envs with one table can share them
         for env, twin, interaction in zip(envs, twins, learner.interactions, strict=True):
             require_fit(twin, learner.states)
@@ -104,11 +101,7 @@ class FusedRunner:
             dynamics = twin.dynamics
             if key not in lookups:
                 dynamics, lookups[key] = states_of(twin, learner.states)
-            bounds = np.array([actions.low, actions.low, actions.high], actions.space.dtype)
-            parts: dict[str, Any] = {
-                "states": lookups[key],
-                "actions": Unchanged() if actions.n else Clipped(data=bounds),
-            }
+            parts: dict[str, Any] = {"states": lookups[key], "actions": actions_for_twin(learner.states)}
             make = learner.true_state_parts
             parts["starts"], parts["gaps"] = (Starts(), Gaps()) if make is None else make(env.env, twin)
             simulators.append(Simulator(interaction=interaction, dynamics=dynamics, random=PCG64(), **parts))
@@ -136,7 +129,7 @@ class FusedRunner:
         stop_steps, self.loop.stop_episodes = min(stop_steps, first_step + allowed * len(pairs)), stop_episodes
         for env, simulator in pairs:
             env.pull(simulator)
-            simulator.keeps_observation = env.twin.inner is not None
+            simulator.resets, simulator.keeps_observation = 0, env.twin.inner is not None
         started = time.time()
         try:
             while True:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rl_agents.experience import Column, Form, Rows, Scalars, States
-from rl_agents.loops.fused import Cast, Fixed, Unchanged
+from rl_agents.loops.fused import Cast, Clipped, Fixed, Unchanged
 from rl_agents.spaces.observations import Observations
 from rl_agents.spaces.readers import IndexReader, VectorReader
 from rl_agents.spaces.states import StateReader
@@ -84,6 +84,14 @@ def require_fit(twin: Twin, states: StateReader) -> None:
         fits = seen.n == observations.size if observations.is_index else seen == observations.space
     if not (fits and not actions.start and (taken.n == actions.n if actions.n else actions.continuous)):
         raise NoStandIn("the env's spaces are not those that its twin was written for")
+
+
+def actions_for_twin(states: StateReader) -> Column:
+    """The actions that a twin takes, indexed by the rule's."""
+    actions = states.actions
+    if actions.n:
+        return Unchanged()
+    return Clipped(data=np.array([actions.low, actions.low, actions.high], actions.space.dtype))
 
 
 def states_of(twin: Twin, states: StateReader) -> tuple[Dynamics, States]:
