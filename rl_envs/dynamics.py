@@ -154,13 +154,15 @@ class TableDynamics(Dynamics, trusted=True):
         self.last_action = -1
 
     def step(self, action: int, random: Uniform) -> tuple[float, bool]:
-        draw = random.random() if self.always_draws or self.width != 1 else 0.0
-        outcome = self.outcome(self.state * self.n_actions + action, draw)
+        outcome = self.outcome(self.state * self.n_actions + action, self.draw(random))
         self.state, self.last_action = self.next_states[outcome], action
         reward = self.rewards[outcome]
         if self.noisy:
             reward += self.reward_stds[outcome] * normal_quantile(random.random())
         return reward, self.terminated[outcome]
+
+    def draw(self, random: Uniform) -> float:
+        return random.random() if self.always_draws or self.width != 1 else 0.0
 
     def move_to(self, state: int) -> None:
         self.state = state

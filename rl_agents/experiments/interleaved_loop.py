@@ -23,14 +23,15 @@ from rl_agents.rules.q_learning import QLearningRule
 from rl_agents.rules.sarsa import ExpectedSarsaRule, SarsaRule
 from rl_agents.schedules import Clock
 from rl_envs.bandits.arms import Arms, GaussianArms
-from rl_envs.compiled import Array, Part
+from rl_envs.compiled import Array, Part, separate
 from rl_envs.compiled.primitives import count_bits, largest_bits, pick
-from rl_envs.compiled.random import NormalDraws, Random, Uniform
+from rl_envs.compiled.random import NormalDraws, Random, Uniform, pcg_jumps
 from rl_envs.compiled.users_code import users_code_in
 from rl_envs.dynamics import TableDynamics
 from rl_envs.mdp import make_read_only
 
-ONE_STEP_RULES = QLearningRule, SarsaRule, ExpectedSarsaRule, TDRule, UCBRule, ThompsonRule, GradientBanditRule
+TD_RULES = QLearningRule, SarsaRule, ExpectedSarsaRule, TDRule
+ONE_STEP_RULES = *TD_RULES, UCBRule, ThompsonRule, GradientBanditRule
 MOST_ACTIONS_AS_BITS = 12
 PAUSED, REACHED, DIVERGED = range(3)
 
@@ -114,6 +115,34 @@ def _members(n_actions: int) -> Array:
     return make_read_only(np.argsort(-holds, kind="stable").astype(np.int8).ravel())[0]
 
 
+class UncountedTable(Table, trusted=True):
+    def visit(self, state: State, action: int) -> None:
+        pass
+
+
+class SharedRowDynamics(TableDynamics, trusted=True):
+    def outcome(self, pair: int, draw: float) -> int:
+        return pair * self.width + self.passed(0, draw)
+
+
+class SkippingDynamics(TableDynamics, trusted=True):
+    """For certain outcomes. The draws that its steps would ignore are jumped over at the next reset."""
+
+    jumps: Array
+    ignored: int
+    draw_start = TableDynamics.reset
+
+    def draw(self, random: Uniform) -> float:
+        self.ignored += 1
+        return 0.0
+
+    @separate  # which leaves more registers to the loop
+    def reset(self, random: Any) -> None:
+        random.skip(self.ignored, self.jumps)
+        self.ignored = 0
+        self.draw_start(random)
+
+
 class PredrawnArms(GaussianArms, trusted=True):
     draws: NormalDraws
 
@@ -138,9 +167,20 @@ def gains(learner: Learner, simulator: Simulator) -> bool:
     return is_simple and not users_code_in(simulator.layout())
 
 
-def interleaved_form(learner: Learner, keeps_history: bool, part: Part) -> Part:
+def learns_by_visits(learner: Learner) -> bool:
+    by_schedule = any(each.counts_visits for named in learner.schedules.named.values() for each in named)
+    return by_schedule or type(learner.rule) not in TD_RULES
+
+
+def interleaved_form(learner: Learner, keeps_history: bool, keeps_visits: bool, part: Part) -> Part:
     """`part`, or a faster one that does the same in an `InterleavedLoop`."""
     kind, n_actions = type(part), learner.states.actions.n
+    if type(part) is Table and not keeps_visits:
+        return _as(UncountedTable, part, visits=make_read_only(np.zeros_like(part.visits))[0])
+    if type(part) is TableDynamics and part.width == 1 and part.always_draws and not part.noisy:
+        return _as(SkippingDynamics, part, jumps=pcg_jumps(), ignored=0)
+    if type(part) is TableDynamics and part.width > 1 and part.shared:
+        return _as(SharedRowDynamics, part)
     if kind is TableEpsilonGreedy and 2 <= n_actions <= MOST_ACTIONS_AS_BITS:
         return _as(BranchlessEpsilonGreedy, part, members=_members(n_actions))
     if kind is Interaction:

@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rl_agents.experiments.interleaved_loop import DIVERGED, PAUSED, InterleavedLoop, gains, interleaved_form
+from rl_agents.experiments.interleaved_loop import (
+    DIVERGED,
+    PAUSED,
+    InterleavedLoop,
+    gains,
+    interleaved_form,
+    learns_by_visits,
+)
 from rl_agents.experiments.resetting import ResettingTrainer
 from rl_agents.experiments.trainers import Episodes, Evaluate
 from rl_agents.history import History
@@ -16,7 +23,7 @@ from rl_agents.loops.learner import Learner
 from rl_envs.compiled import Array, Kernel
 from rl_envs.compiled.packing import Packing, SavedMemory
 
-RUNS_AT_ONCE = 6
+RUNS_AT_ONCE = 8
 FEWEST_STEPS = 80_000_000  # of all the runs: about a second's work, which is what compiling a second loop takes
 FEWEST_STEPS_WITHOUT_HISTORY = 250_000  # no run is then done alone, so only making the copies has to pay
 MOST_BYTES, MOST_BYTES_A_STEP = 2**23, 10  # of all the states that are saved of one run
@@ -146,7 +153,10 @@ class InterleavingTrainer(ResettingTrainer):
             most_bytes = min(most_bytes, MOST_BYTES_A_STEP * self.steps)
             Kernel(self._snapshot.memory, "restore").call(0)
         shared = [*self._kept] if keeps_history else [*self._kept, learner.log]
-        packing = Packing(self._simulator, shared, functools.partial(interleaved_form, learner, keeps_history))
+        form = functools.partial(
+            interleaved_form, learner, keeps_history, self.shows_visits or learns_by_visits(learner)
+        )
+        packing = Packing(self._simulator, shared, form)
         if packing.size * (len(points) + 1) <= most_bytes:
             self._group = Group(learner, packing, [*points, self._session.end_steps], self._session.end_episodes)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rl_agents.agents.base import ENDLESS_INTERVAL, Agent
 from rl_agents.experiments.agent_factories import is_class_with_settings
-from rl_agents.experiments.evaluation import Evaluator
+from rl_agents.experiments.evaluation import Evaluator, predicts_by_its_rule
 from rl_agents.experiments.fingerprint import fingerprint
 from rl_agents.experiments.runner import Runner
 from rl_agents.experiments.runs import CRASHED, DIVERGED, FINISHED, Run
@@ -138,6 +138,7 @@ class ScoredRuns:
         env, seed, points, episodes = trainer.env, trainer.seed, self.task.points, self.task.n_eval_episodes
         evaluator, scores, seconds = self._evaluator_for(env, seed), list[float](), list[float]()
         status, error, capped, started = FINISHED, "", math.nan, trainer.seconds()
+        trainer.shows_visits = not predicts_by_its_rule(trainer.agent)
 
         def evaluate(episodes: int = math.ceil(episodes / 4)) -> float:
             nonlocal started

@@ -43,6 +43,8 @@ class Trainer:
 
     agent: Any = None
     """The agent, once `train` has made it."""
+    shows_visits = True
+    """Whether the caller may look at the agent's `visit_counts`."""
 
     def __init__(self, make: Callable[..., Any], env: Any, seed: int, budget: dict[str, Any]) -> None:
         self.make, self.env, self.seed, self.budget = make, env, seed, budget

@@ -1,5 +1,6 @@
 """Random streams for compiled code."""
 
+import functools
 import hashlib
 import math
 from typing import Protocol
@@ -14,8 +15,12 @@ U64 = np.uint64
 WY_STEP, WY_MIX = U64(0xA0761D6478BD642F), U64(0xE7037ED1A0B428DB)
 PCG_HIGH, PCG_LOW = U64(0x2360ED051FC65DA4), U64(0x4385DF649FCCF645)
 LOW_HALF = U64(2**32 - 1)
+LONGEST_JUMP = 256
 INNER, WIDTH, HEIGHT = range(3)  # the tables of NumPy's ziggurat
 TAIL_START, TAIL_SCALE = 3.6541528853610087963519472518, 0.27366123732975827203338247596
+
+Wide = tuple[np.uint64, np.uint64]
+"""The high and low halves of a number of 128 bits."""
 
 
 class Uniform(Protocol):
@@ -68,6 +73,22 @@ class Random(Part, trusted=True):
         return choice
 
 
+@compiled
+def _wide_product(high: np.uint64, low: np.uint64, by_high: np.uint64, by_low: np.uint64) -> Wide:
+    return multiply_high(low, by_low) + (low * by_high + high * by_low), low * by_low
+
+
+@functools.cache
+def pcg_jumps() -> Array:
+    """Row n has the halves of a and of b, where n draws take the state to a × state + b × increment."""
+    factors, multiplier = [(1, 0)], int(PCG_HIGH) << 64 | int(PCG_LOW)
+    for _ in range(LONGEST_JUMP):
+        factors.append((factors[-1][0] * multiplier % 2**128, (factors[-1][1] * multiplier + 1) % 2**128))
+    jumps = np.array([[*divmod(first, 2**64), *divmod(second, 2**64)] for first, second in factors], U64)
+    jumps.flags.writeable = False
+    return jumps
+
+
 class PCG64(Part, trusted=True):
     """A copy of an env's `np_random` that draws the very numbers that it would, one at a time."""
 
@@ -92,13 +113,22 @@ class PCG64(Part, trusted=True):
             "uinteger": spare % 2**32,
         }
 
+    def multiply_and_add(self, by_high: np.uint64, by_low: np.uint64, plus: Wide) -> None:
+        high, low = _wide_product(self.high, self.low, by_high, by_low)
+        self.low = low + plus[1]
+        self.high = high + plus[0] + U64(self.low < plus[1])
+
+    def skip(self, count: int, jumps: Array) -> None:
+        """Go on as if that many numbers had been drawn. `jumps` is `pcg_jumps()`."""
+        while count > 0:
+            jump = jumps[min(count, LONGEST_JUMP)]
+            plus = _wide_product(self.increment_high, self.increment_low, jump[2], jump[3])
+            self.multiply_and_add(jump[0], jump[1], plus)
+            count -= LONGEST_JUMP
+
     def bits(self) -> np.uint64:
-        low = self.low * PCG_LOW + self.increment_low
-        carry = U64(low < self.increment_low)
-        crossed = self.low * PCG_HIGH + self.high * PCG_LOW
-        high = multiply_high(self.low, PCG_LOW) + crossed + self.increment_high + carry
-        self.high, self.low = high, low
-        folded, turn = high ^ low, high >> U64(58)
+        self.multiply_and_add(PCG_HIGH, PCG_LOW, (self.increment_high, self.increment_low))
+        folded, turn = self.high ^ self.low, self.high >> U64(58)
         return (folded >> turn) | (folded << ((U64(64) - turn) & U64(63)))
 
     def half_bits(self) -> np.uint64:

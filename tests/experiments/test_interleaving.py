@@ -20,6 +20,7 @@ from rl_agents.loops.learner import DivergenceError
 from rl_envs.compiled import Array, Kernel, Part
 from rl_envs.compiled.packing import Packing, SavedMemory
 from rl_envs.compiled.primitives import largest_bits
+from rl_envs.compiled.random import LONGEST_JUMP, PCG64, pcg_jumps
 
 
 def table(agent, **options):
@@ -110,6 +111,40 @@ def test_any_number_of_runs_and_either_budget(n_runs, steps, together):
     assert sum(together) == n_runs - 1
 
 
+def test_ignored_draws_are_jumped_over_in_episodes_of_any_length(together):
+    agent = table(rl.QLearning, learning_rate=0.5, epsilon=0.9)
+    check_replicate(agent, partial(gym.make, "Taxi-v4", max_episode_steps=2 * LONGEST_JUMP + 9), 3, 40)
+    assert together == [2]
+
+
+def test_a_jump_goes_where_numpys_does():
+    for count in 0, 1, 2, LONGEST_JUMP - 1, LONGEST_JUMP, LONGEST_JUMP + 1, 1000:
+        generator, stream = np.random.default_rng(count), PCG64()
+        stream.copy_from(generator)
+        generator.bit_generator.advance(count)
+        with np.errstate(over="ignore"):
+            stream.skip(count, pcg_jumps())
+            assert stream.random() == generator.random()
+
+
+class KeepsToTheBeatenPath(rl.QLearning):
+    def predict(self, observation, **_):
+        return self.visit_counts[observation].argmax(-1), None
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        table(rl.QLearning),
+        table(rl.Sarsa, learning_rate=0.5, epsilon=rl.VisitSchedule(1.0, 0.5)),
+        table(KeepsToTheBeatenPath, learning_rate=0.5),
+    ],
+)
+def test_visits_are_counted_where_a_score_depends_on_them(agent, together, interpreted):
+    compare = partial(rl.compare, {"q": agent}, grid, 300, 3, n_jobs=1, n_evals=2)
+    assert results_of(compare()) == results_of(alone(compare)) and together == [2]
+
+
 def test_runs_longer_than_the_episode_log(together):
     check_replicate(Q_LEARNING, partial(grid, max_episode_steps=2), 3, 70_000)
     assert together == [2]
@@ -125,7 +160,7 @@ def test_runs_that_would_not_gain_stay_alone(agent, make, together, interpreted)
 
 
 def test_compare_and_sweep(together):
-    compare = partial(rl.compare, {"q": Q_LEARNING}, grid, 3000, 9, n_jobs=1)
+    compare = partial(rl.compare, {"q": Q_LEARNING}, grid, 3000, RUNS_AT_ONCE + 3, n_jobs=1)
     results = compare()
     assert together == [RUNS_AT_ONCE, 2] and results_of(results) == results_of(alone(compare))
     assert all(run.seconds[0] > 0 and (np.diff(run.seconds) > 0).all() for run in results.runs["q"])
@@ -172,7 +207,7 @@ def test_a_run_whose_scoring_fails_counts_only_its_steps_so_far(together, monkey
 
 
 def test_an_interrupted_group_keeps_its_stored_runs(together, tmp_path, monkeypatch):
-    compare, add = partial(rl.compare, {"q": Q_LEARNING}, grid, 3000, 12, n_jobs=1), Store.add
+    compare, add = partial(rl.compare, {"q": Q_LEARNING}, grid, 3000, RUNS_AT_ONCE + 6, n_jobs=1), Store.add
 
     def add_until_interrupted(store, runs):
         add(store, runs)
@@ -225,11 +260,11 @@ def test_the_testbeds_sums_are_in_the_same_order(n_runs, options, together, inte
 
 
 def test_the_testbed_reports_a_run_that_diverges(together, interpreted):
-    means = np.zeros((8, 2))
-    means[7] = 1e308
+    means = np.zeros((RUNS_AT_ONCE + 2, 2))
+    means[-1] = 1e308
     agent = table(rl.EpsilonGreedy, learning_rate=1.0, policy_kwargs={"initial_value": -1e308})
     with pytest.raises(DivergenceError, match="NaN or infinite"):
-        rl.testbed(agent, 8, 5, means=means)
+        rl.testbed(agent, len(means), 5, means=means)
     assert together == [RUNS_AT_ONCE, 2]
 
 
