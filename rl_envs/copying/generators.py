@@ -15,6 +15,7 @@ from rl_envs.wrappers import wrappers_of
 
 GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.float64, np.int64})
+TABLES, TABLE_DEPTH = PLAIN | {list, tuple, dict}, 5
 RESEEDING = 0x72657365  # keeps these streams apart from any other that is made from the same seed
 
 
@@ -76,8 +77,18 @@ def _parts(item: Any) -> Any:
     if isinstance(item, gym.Space | gym.Env) and not isinstance(item, gym.Wrapper):
         if getattr(item, "_np_random", None) is None:  # it would be made at first use, from no seed
             item._np_random = np.random.default_rng(0)
-        return [value for _, value in sorted(vars(item).items())]
+        return [value for _, value in sorted(vars(item).items()) if not _is_plain_table(value)]
     return getattr(item, "__dict__", None), *gc.get_referents(item)
+
+
+def _is_plain_table(value: Any) -> bool:
+    """Whether it holds only numbers and text, as a `P` does. That is quicker to test than to search."""
+    level = [value]
+    for _ in range(TABLE_DEPTH):
+        if not TABLES.issuperset(map(type, level)):
+            return False
+        level = gc.get_referents(*dict(zip(map(id, level), level, strict=True)).values())
+    return not level
 
 
 def _restart(generator: Any, seeds: np.random.SeedSequence) -> None:
