@@ -9,7 +9,7 @@ import numpy as np
 
 from rl_envs.compiled import Array, Part, compiled
 from rl_envs.compiled.part import Constant, Scalar
-from rl_envs.compiled.primitives import pick
+from rl_envs.compiled.primitives import pick, prefetch
 from rl_envs.compiled.random import Uniform, normal_quantile
 from rl_envs.mdp import MAX_CACHED_OUTCOMES, FiniteMDP, make_read_only
 
@@ -174,6 +174,8 @@ class TableDynamics(Dynamics, trusted=True):
         first = pair * self.width
         if self.shared:  # a branch, so that the processor counts while the action is still being chosen
             return first + self.passed(0, draw)
+        prefetch(self.next_states, first)  # on a large table, all three then wait for memory together
+        prefetch(self.rewards, first)
         return first + self.passed(first, draw)
 
     def passed(self, first: int, draw: float) -> int:
