@@ -91,6 +91,7 @@ def _find(env: Any, state: Any, max_states: int, max_calls: int) -> Findings:
                 variables.restore()
         BRANCHER.start(math.inf, lambda: None)
         findings = Findings(original, search, graph)
+        del search, graph, progress.search  # before the garbage collector is let loose on them
     try:
         Replay(findings).run(original)
     except TabulationError:

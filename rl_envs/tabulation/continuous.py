@@ -80,12 +80,16 @@ class Continuous(StandIn):
     it holds only its range.
     """
 
-    __slots__ = ("_terms", "offset", "_range")
     __array_priority__ = 1  # so that an array leaves its comparisons to this class
+    _terms: dict[Draw, float] | None = None
+    _range: tuple[float, ...] = ()
+    offset = 0.0
 
-    def __init__(self, terms: dict[Draw, float] | None = None, offset: float = 0.0) -> None:
-        self._terms, self.offset = terms, offset
-        self._range: tuple[float, ...] = ()
+    @staticmethod
+    def of(terms: dict[Draw, float], offset: float = 0.0) -> "Continuous":
+        made = Continuous()
+        made._terms, made.offset = terms, offset
+        return made
 
     @property
     def terms(self) -> dict[Draw, float]:
@@ -149,7 +153,7 @@ class Continuous(StandIn):
             return _linear(sums, self.offset + other.offset)
         if not _is_number(other):
             return np.add(np.array(self, object), other) if type(other) is np.ndarray else NotImplemented
-        return Continuous(self.terms, self.offset + float(other))
+        return Continuous.of(self.terms, self.offset + float(other))
 
     def __mul__(self, other: Any) -> Any:
         if type(other) is np.ndarray:
@@ -228,12 +232,12 @@ def _is_number(value: Any) -> bool:
 
 def _linear(terms: dict[Draw, float], offset: float) -> Any:
     terms = {draw: factor for draw, factor in terms.items() if factor}
-    return Continuous(terms, offset) if terms else offset
+    return Continuous.of(terms, offset) if terms else offset
 
 
 def continuous(law: Law) -> Continuous:
     """A new draw."""
-    return Continuous({Draw(law): 1.0})
+    return Continuous.of({Draw(law): 1.0})
 
 
 for _name in [f"__{side}{name}__" for name in ARITHMETIC for side in ("", "r")]:

@@ -65,7 +65,7 @@ def sandbox(env: Any, branching: bool) -> Iterator[Variables]:
         if torch := sys.modules.get("torch"):
             cleanup.callback(torch.set_rng_state, torch.get_rng_state())
         cleanup.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(200_000)  # a search makes millions of objects, and hardly any cycles
+        gc.set_threshold(200_000, 1000)  # a search keeps millions of objects, and makes hardly any cycles
         if branching and is_built_in(type(bare := env.unwrapped)):  # these only ask whether an episode has begun
             PATCHES.set(vars(bare), "episodes", 1)
             PATCHES.set(vars(bare), "_begin_episode", lambda *_: None)

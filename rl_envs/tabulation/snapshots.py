@@ -259,7 +259,8 @@ class Thawer:
     __slots__ = ("time", "made")
 
     def __init__(self, time: Time) -> None:
-        self.time, self.made = time, list[Any]()
+        self.time = time
+        self.made: list[Any] = []
 
     def thaw(self, frozen: Any) -> Any:
         kind = type(frozen)
