@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -147,7 +147,7 @@ class VisitSchedule(Decay, trusted=True):
     counts_visits = True
     power: Derived[float]
     delay: Derived[float]
-    is_harmonic: Derived[bool]
+    is_harmonic: Final[bool]
 
     def __init__(self, start: float = 1.0, power: float = 1.0, delay: float = 1.0, end: float = 0.0) -> None:
         self.start, self.end = checks.number("start", start), checks.number("end", end, high=start)
