@@ -186,7 +186,7 @@ class StepwiseRunner:
         """`Driver.run` for one env without masks, with as little Python as can be. `restart` is given the last info.
 
         It takes two short cuts, each until the env rules it out. Observations and rewards go straight into memoryviews,
-        which refuse another type or shape. And an action's array is used again, if the env has kept no hold of it.
+        which refuse another type or shape. And an action's array is used again, unless the env keeps or reshapes it.
         """
         chosen, rewards, events, learn_and_choose = self.chosen, self.rewards, self.events, self.learn_and_choose
         form, takes_as_given = self.states.forms.x, self._takes_as_given
@@ -196,7 +196,7 @@ class StepwiseRunner:
         try:
             while True:
                 observation, reward, terminated, truncated, info = env.step(chosen[0] if lent is None else lent)
-                if lent is not None and getrefcount(lent) > holders:
+                if lent is not None and (getrefcount(lent) > holders or lent.ndim != 1):
                     lent, self._lends_action = None, False
                     self._move_action()
                 if terminated or truncated:

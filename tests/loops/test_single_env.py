@@ -43,6 +43,7 @@ def agent(env):
     [
         {},
         {"use": lambda action: action.fill(7)},
+        {"use": lambda action: setattr(action, "shape", (2, 1))},
         {"show": lambda x: x.astype(float)},
         {"show": lambda x: x.astype(">f4")},
         {"show": lambda x: x.repeat(2)[::2]},
