@@ -116,11 +116,15 @@ def _members(n_actions: int) -> Array:
 
 
 class UncountedTable(Table, trusted=True):
+    """For runs in which nothing reads the visits."""
+
     def visit(self, state: State, action: int) -> None:
         pass
 
 
 class SharedRowDynamics(TableDynamics, trusted=True):
+    """For a table that is known to have `shared` thresholds."""
+
     def outcome(self, pair: int, draw: float) -> int:
         return pair * self.width + self.passed(0, draw)
 

@@ -153,9 +153,8 @@ class InterleavingTrainer(ResettingTrainer):
             most_bytes = min(most_bytes, MOST_BYTES_A_STEP * self.steps)
             Kernel(self._snapshot.memory, "restore").call(0)
         shared = [*self._kept] if keeps_history else [*self._kept, learner.log]
-        form = functools.partial(
-            interleaved_form, learner, keeps_history, self.shows_visits or learns_by_visits(learner)
-        )
+        keeps_visits = self.shows_visits or learns_by_visits(learner)
+        form = functools.partial(interleaved_form, learner, keeps_history, keeps_visits)
         packing = Packing(self._simulator, shared, form)
         if packing.size * (len(points) + 1) <= most_bytes:
             self._group = Group(learner, packing, [*points, self._session.end_steps], self._session.end_episodes)
